@@ -1,0 +1,41 @@
+"""The exception tree of PEP 249."""
+
+
+class Warning(Exception):
+    """Something the caller should know that did not stop the statement."""
+
+
+class Error(Exception):
+    """The base of every error that ddbapi raises."""
+
+
+class InterfaceError(Error):
+    """The driver was misused: a bad option, or a closed connection or cursor."""
+
+
+class DatabaseError(Error):
+    """The base of the errors that a statement can end with."""
+
+
+class DataError(DatabaseError):
+    """A value does not suit what the statement does with it."""
+
+
+class OperationalError(DatabaseError):
+    """The statement is fine but could not run: credentials, permissions, the network, a cancel."""
+
+
+class IntegrityError(DatabaseError):
+    """A write would break a key's uniqueness."""
+
+
+class InternalError(DatabaseError):
+    """A fault in ddbapi or in a library under it."""
+
+
+class ProgrammingError(DatabaseError):
+    """The SQL or its parameters are wrong, or it names a table or column that does not exist."""
+
+
+class NotSupportedError(DatabaseError):
+    """The SQL is valid, but ddbapi does not carry it out."""

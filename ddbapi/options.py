@@ -1,0 +1,126 @@
+"""The connection options, declared once for `connect()`, URLs, the command line and the docs."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any
+
+from ddbapi.errors import InterfaceError
+
+if TYPE_CHECKING:
+    import boto3
+
+_FLAGS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+_SIZE = re.compile(r"(\d+(?:\.\d+)?) *([KMGT])(I?)B", re.ASCII)
+_LEAST_MEMORY = 32_000_000
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str) or not value:
+        raise ValueError("non-empty text")
+    return value
+
+
+def _flag(value: object) -> bool:
+    if str(value).lower() not in _FLAGS:
+        raise ValueError("true or false")
+    return _FLAGS[str(value).lower()]
+
+
+def _byte_count(value: object) -> int:
+    count = 0
+    if size := _SIZE.fullmatch(str(value).upper()):
+        count = int(float(size[1]) * (1024 if size[3] else 1000) ** ("KMGT".index(size[2]) + 1))
+    elif str(value).isdecimal():
+        count = int(str(value))
+    if count < _LEAST_MEMORY:
+        raise ValueError("a size of at least 32MB, such as '512MB' or '4GiB'")
+    return count
+
+
+def _session(value: object) -> object:
+    import boto3
+
+    if not isinstance(value, boto3.Session):
+        raise ValueError("a boto3.Session")
+    return value
+
+
+def _about(text: str, parse: Any = _text, *, as_text: bool = True) -> dict[str, Any]:
+    """`as_text` is false for what must not be given on a command line or in a URL's query."""
+    return {"help": text, "parse": parse, "as_text": as_text}
+
+
+@dataclass(frozen=True)
+class Options:
+    """What `connect()` accepts. Every option is optional."""
+
+    region_name: str | None = field(
+        default=None, metadata=_about("The AWS region. By default, the one that boto3 finds.")
+    )
+    profile_name: str | None = field(
+        default=None, metadata=_about("A profile in the AWS configuration files.")
+    )
+    endpoint_url: str | None = field(
+        default=None, metadata=_about("Send every request here instead of to AWS.")
+    )
+    aws_access_key_id: str | None = field(
+        default=None, repr=False, metadata=_about("An access key.", as_text=False)
+    )
+    aws_secret_access_key: str | None = field(
+        default=None, repr=False, metadata=_about("The access key's secret.", as_text=False)
+    )
+    aws_session_token: str | None = field(
+        default=None, repr=False, metadata=_about("The token of a temporary key.", as_text=False)
+    )
+    session: boto3.Session | None = field(
+        default=None,
+        metadata=_about("A boto3 session to use, with its hooks.", _session, as_text=False),
+    )
+    role_arn: str | None = field(
+        default=None, metadata=_about("A role to assume. Its credentials are renewed as needed.")
+    )
+    consistent_read: bool = field(
+        default=False,
+        metadata=_about("Read strongly consistently: twice the cost, and no global index.", _flag),
+    )
+    pushdown: bool = field(
+        default=True,
+        metadata=_about("Ask DynamoDB only for what is needed. False scans whole tables.", _flag),
+    )
+    memory_limit: int = field(
+        default=2_000_000_000,
+        metadata=_about("Memory for data, such as 512MB. The rest spills to disk.", _byte_count),
+    )
+
+    @classmethod
+    def parse(cls, given: Mapping[str, object]) -> Options:
+        """Check options, which may be spelt as text. Errors never repeat a value."""
+        known = {option.name: option for option in fields(cls)}
+        values = {}
+        for name, value in given.items():
+            if name not in known:
+                near = difflib.get_close_matches(name, known, n=1)
+                hint = f"Did you mean {near[0]}?" if near else f"Options: {', '.join(known)}."
+                raise InterfaceError(f"Unknown option {name}. {hint}")
+            if value is None:
+                continue
+            try:
+                values[name] = known[name].metadata["parse"](value)
+            except ValueError as expected:
+                raise InterfaceError(f"The option {name} must be {expected}.") from None
+        options = cls(**values)
+        options._check_credentials()
+        return options
+
+    def _check_credentials(self) -> None:
+        keys = (self.aws_access_key_id, self.aws_secret_access_key)
+        if (any(keys) or self.aws_session_token) and not all(keys):
+            raise InterfaceError("Give aws_access_key_id and aws_secret_access_key together.")
+        if self.session and (any(keys) or self.profile_name):
+            raise InterfaceError(
+                "A session carries its own credentials: leave out profile_name and the keys."
+            )
