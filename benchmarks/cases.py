@@ -1,0 +1,80 @@
+"""The cases, with the peers that run each by default and ddbapi's target against them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from benchmarks.datasets import EVENTS, NARROW, NESTED, RAGGED, SMALL, SPARSE, WIDE
+from benchmarks.jobs import Job, LookUps, ReadAll, TopGroups
+
+
+@dataclass(frozen=True)
+class Target:
+    wording: str
+    speedup: float  # The least that the peer's time divided by ddbapi's may be.
+
+
+def _faster(times: float) -> Target:
+    return Target(f"at least {times:g}x", times)
+
+
+def _within(times: float) -> Target:
+    return Target(f"at most {times:g}x its time", 1 / times)
+
+
+_AHEAD = Target("ahead", 1)
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    job: Job
+    peers: Mapping[str, Target | None]
+    latency: float = 0.0
+    rounds: int = 5
+
+
+_TOP_CUSTOMERS = TopGroups(NARROW, by="customer", total="amount")
+_BEAT_PYDYNOX = {"pydynox": _AHEAD}
+_BESIDE_PYDYNOX = {"pydynox": None}
+
+# Cases on one table stand together, so that each table is generated and loaded once.
+CASES = (
+    Case(
+        "narrow-top",
+        _TOP_CUSTOMERS,
+        {"pydynox": _faster(2), "awswrangler": _faster(20), "PyDynamoDB": _faster(20)},
+    ),
+    Case(
+        "narrow-top-100ms",
+        _TOP_CUSTOMERS,
+        {"pydynox": _AHEAD, "awswrangler": _AHEAD, "PyDynamoDB": _AHEAD},
+        latency=0.1,
+    ),
+    Case("narrow-rows", ReadAll(NARROW, "rows"), _BESIDE_PYDYNOX),
+    Case("narrow-frame", ReadAll(NARROW, "frame"), _BESIDE_PYDYNOX),
+    Case("narrow-arrow", ReadAll(NARROW, "arrow"), _BESIDE_PYDYNOX),
+    Case("wide-top", TopGroups(WIDE, by="customer", total="amount"), _BEAT_PYDYNOX),
+    Case("wide-rows", ReadAll(WIDE, "rows"), _BEAT_PYDYNOX),
+    Case("wide-frame", ReadAll(WIDE, "frame"), _BEAT_PYDYNOX),
+    Case("sparse-top", TopGroups(SPARSE, by="kind", total="price_40"), _BEAT_PYDYNOX),
+    Case("sparse-rows", ReadAll(SPARSE, "rows"), _BEAT_PYDYNOX),
+    Case("sparse-frame", ReadAll(SPARSE, "frame"), _BEAT_PYDYNOX),
+    Case(
+        "nested-path",
+        TopGroups(NESTED, by="buyer.address.city", total="lines[0].price"),
+        _BEAT_PYDYNOX,
+    ),
+    Case("nested-unnest", TopGroups(NESTED, by="sku", total="qty", unnest="lines"), _BEAT_PYDYNOX),
+    Case("nested-rows", ReadAll(NESTED, "rows"), _BEAT_PYDYNOX),
+    Case("nested-frame", ReadAll(NESTED, "frame"), _BEAT_PYDYNOX),
+    Case("ragged-rows", ReadAll(RAGGED, "rows"), _BESIDE_PYDYNOX),
+    Case("ragged-frame", ReadAll(RAGGED, "frame"), _BESIDE_PYDYNOX),
+    Case(
+        "small-top",
+        TopGroups(SMALL, by="customer", total="amount"),
+        {"pydynox": None, "awswrangler": None, "PyDynamoDB": None},
+        rounds=25,
+    ),
+    Case("get-item", LookUps(SMALL), {"boto3": _within(1.5)}, rounds=20),
+    Case("query", LookUps(EVENTS), {"boto3": None}, rounds=10),
+)

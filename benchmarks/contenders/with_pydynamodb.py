@@ -1,0 +1,40 @@
+"""PyDynamoDB's cursor. It pages through ExecuteStatement, which has no parallel form."""
+
+from typing import Any
+
+import pandas as pd
+import pydynamodb
+
+from benchmarks.answers import Rows
+from benchmarks.cases import Case
+from benchmarks.contenders import Variants, frames
+from benchmarks.environment import boto_arguments
+from benchmarks.jobs import ReadAll, TopGroups
+
+
+def variants(case: Case, endpoint: str) -> Variants:
+    job, con = case.job, pydynamodb.connect(**boto_arguments(endpoint))
+
+    def select(columns: str) -> Rows:
+        with con.cursor() as cursor:
+            rows = cursor.execute(f'SELECT {columns} FROM "{job.dataset.name}"').fetchall()
+            return Rows(cursor.description, rows)
+
+    def top(job: TopGroups) -> Any:
+        rows = select(", ".join(job.reads)).rows
+        if job.unnest:
+            return frames.top_of_lists(job, [row[0] for row in rows])
+        return frames.top([row[0] for row in rows], [row[1] for row in rows])
+
+    def frame() -> pd.DataFrame:
+        result = select("*")
+        return pd.DataFrame(result.rows, columns=[column[0] for column in result.description])
+
+    match job:
+        case TopGroups():
+            return {"column list": lambda: top(job)}
+        case ReadAll(form="rows"):
+            return {"fetchall": lambda: select("*")}
+        case ReadAll(form="frame"):
+            return {"fetchall": frame}
+    return {}

@@ -1,0 +1,1 @@
+"""A DynamoDB stand-in that replays ready pages, so that a benchmark measures the client."""

@@ -1,0 +1,60 @@
+"""Runs the server in a process of its own, so that it never holds a client's GIL."""
+
+from __future__ import annotations
+
+import gc
+import multiprocessing
+import signal
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any
+
+from msgspec import json
+
+from benchmarks.replay.server import Server
+from benchmarks.wire import Item, to_wire
+
+
+class Replay:
+    """A remote control for a `Server`."""
+
+    def __init__(self) -> None:
+        context = multiprocessing.get_context("spawn")
+        self._pipe, theirs = context.Pipe()
+        self._process = context.Process(target=_obey, args=(theirs,), daemon=True)
+        self._process.start()
+        theirs.close()
+        self.endpoint = f"http://127.0.0.1:{self._call('port')}"
+
+    def load(self, name: str, key_names: tuple[str, ...], items: Iterable[Item]) -> None:
+        self._call("load", name, key_names, [json.encode(to_wire(item)) for item in items])
+
+    def reset(self, latency: float) -> None:
+        self._call("reset", latency)
+
+    def take_requests(self) -> Counter[str]:
+        return self._call("take_requests")
+
+    def __enter__(self) -> Replay:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._process.terminate()
+        self._process.join()
+        self._pipe.close()
+
+    def _call(self, method: str, *arguments: object) -> Any:
+        self._pipe.send((method, arguments))
+        return self._pipe.recv()
+
+
+def _obey(pipe: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends this process, or its pipe does.
+    gc.disable()  # A collection over a whole table would land in some client's time.
+    server = Server()
+    with suppress(EOFError, ConnectionError):
+        while True:
+            method, arguments = pipe.recv()
+            pipe.send(getattr(server, method)(*arguments))
