@@ -1,0 +1,118 @@
+#!/usr/bin/env python3
+"""Install what a task needs into a virtual environment in this folder, and run the task.
+
+usage: python3 run.py TASK [arguments]
+
+  demo    queries on generated data, in an emulator on loopback
+  test    pytest, on ministack; with --server dynalite, on dynalite (needs Node.js and npm)
+  lint    ruff and mypy
+  bench   the benchmarks, in an environment of their own
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+
+
+def run(*command: str | Path) -> int:
+    status = subprocess.call(command, cwd=ROOT)
+    return 128 - status if status < 0 else status
+
+
+def succeeds(*command: str | Path) -> bool:
+    return subprocess.run(command, capture_output=True).returncode == 0
+
+
+def require(*command: str | Path, otherwise: str) -> None:
+    if run(*command):
+        sys.exit(otherwise)
+
+
+def environment(folder: str, project: str, requirements: str | None = None) -> Path:
+    """The Python of a virtual environment with `project` installed; quick the second time."""
+    home = ROOT / folder
+    python = home / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    if not python.exists():
+        venv.create(home, clear=True, symlinks=os.name != "nt")
+
+    # An editable install points at ROOT, so a moved folder needs a new one.
+    wanted = hashlib.sha256(f"{ROOT}{project}".encode())
+    for name in filter(None, ["pyproject.toml", requirements]):
+        wanted.update((ROOT / name).read_bytes())
+    stamp = home / f"installed-{project.strip('.[]') or 'project'}"
+    if stamp.exists() and stamp.read_text() == wanted.hexdigest():
+        return python
+
+    print(f"Installing {project} into {folder} ...", file=sys.stderr)
+    if not (succeeds(python, "-c", "import pip") or succeeds(python, "-m", "ensurepip")):
+        sys.exit("pip could not be set up. On Debian and Ubuntu, install python3-venv.")
+    pip = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+    more = ["-r", requirements] if requirements else []
+    require(python, *pip, "-e", project, *more, otherwise="pip could not install the project.")
+    stamp.write_text(wanted.hexdigest())
+    return python
+
+
+def install_dynalite() -> None:
+    folder = ROOT / ".cache" / "dynalite"
+    if (folder / "node_modules" / ".bin" / "dynalite").exists():
+        return
+    npm = shutil.which("npm") or sys.exit("dynalite needs Node.js and npm on the PATH.")
+    folder.mkdir(parents=True, exist_ok=True)
+    flags = [
+        "--ignore-scripts",
+        "--no-package-lock",
+        "--no-audit",
+        "--no-fund",
+        f"--prefix={folder}",
+    ]
+    require(npm, "install", *flags, "dynalite@4", otherwise="npm could not install dynalite.")
+
+
+def demo(arguments: list[str]) -> int:
+    return run(environment(".venv", ".[demo]"), "-m", "ddbapi", "demo", *arguments)
+
+
+def test(arguments: list[str]) -> int:
+    if "--server dynalite" in " ".join(arguments).replace("=", " "):
+        install_dynalite()
+    return run(environment(".venv", ".[test]"), "-m", "pytest", *arguments)
+
+
+def lint(arguments: list[str]) -> int:
+    if arguments:
+        sys.exit("lint takes no arguments.")
+    python = environment(".venv", ".[test,lint]")
+    checks = (["ruff", "check", "."], ["ruff", "format", "--check", "."], ["mypy"])
+    return max(run(python, "-m", *check) for check in checks)
+
+
+def bench(arguments: list[str]) -> int:
+    # Apart, because the emulator's exact botocore pin must not hold the peers back.
+    python = environment(".venv-bench", ".", "benchmarks/requirements.txt")
+    return run(python, "-m", "benchmarks", *arguments)
+
+
+def main(task: str = "--help", *arguments: str) -> int:
+    tasks = {"demo": demo, "test": test, "lint": lint, "bench": bench}
+    if task not in tasks:
+        print(__doc__)
+        return 0 if task in ("-h", "--help") else 2
+    if sys.version_info < (3, 10):  # noqa: UP036 (any Python may start this script)
+        sys.exit("ddbapi needs Python 3.10 or later.")
+    # Ctrl-C reaches the task too: let it finish its own clean-up.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    return tasks[task](list(arguments))
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
