@@ -1,0 +1,95 @@
+"""PEP 249's connection."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from typing import TYPE_CHECKING, Any, Literal, overload
+
+from ddbapi import errors
+from ddbapi.cursor import Cursor, DictRow, TupleRow
+from ddbapi.options import Options
+
+if TYPE_CHECKING:
+    from ddbapi.dynamodb.account import Account
+    from ddbapi.sql.parameters import Parameters
+
+
+def connect(**options: Any) -> Connection:
+    """Open a connection. It makes no request until a statement needs one.
+
+    The options are the fields of `ddbapi.Options`.
+    """
+    return Connection(Options.parse(options))
+
+
+class Connection:
+    """Threads may share a connection, each with cursors of its own."""
+
+    Warning = errors.Warning
+    Error = errors.Error
+    InterfaceError = errors.InterfaceError
+    DatabaseError = errors.DatabaseError
+    DataError = errors.DataError
+    OperationalError = errors.OperationalError
+    IntegrityError = errors.IntegrityError
+    InternalError = errors.InternalError
+    ProgrammingError = errors.ProgrammingError
+    NotSupportedError = errors.NotSupportedError
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.closed = False
+        self._lock = threading.Lock()
+        self._cursors: weakref.WeakSet[Cursor[Any]] = weakref.WeakSet()
+        self._opened: Account | None = None
+
+    @overload
+    def cursor(self, *, as_dict: Literal[False] = False) -> Cursor[TupleRow]: ...
+    @overload
+    def cursor(self, *, as_dict: Literal[True]) -> Cursor[DictRow]: ...
+    def cursor(self, *, as_dict: bool = False) -> Cursor[Any]:
+        """A new cursor. With `as_dict`, its rows are dicts keyed by column name."""
+        self._check_open()
+        cursor: Cursor[Any] = Cursor(self, self._account, as_dict)
+        with self._lock:
+            self._cursors.add(cursor)
+        return cursor
+
+    def execute(self, operation: str, parameters: Parameters | None = None) -> Cursor[TupleRow]:
+        """Run a statement on a new cursor, and return the cursor."""
+        return self.cursor().execute(operation, parameters)
+
+    def commit(self) -> None:
+        """Statements only read, so there is never anything to commit."""
+        self._check_open()
+
+    def rollback(self) -> None:
+        """Statements only read, so there is never anything to undo."""
+        self._check_open()
+
+    def close(self) -> None:
+        self.closed = True
+        with self._lock:
+            cursors = list(self._cursors)
+        for cursor in cursors:
+            cursor.close()
+
+    def __enter__(self) -> Connection:
+        self._check_open()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _check_open(self) -> None:
+        if self.closed:
+            raise errors.InterfaceError("The connection is closed.")
+
+    def _account(self) -> Account:
+        from ddbapi.dynamodb.account import open_account
+
+        account = self._opened
+        if account is None or not account.is_usable:
+            account = self._opened = open_account(self.options)
+        return account

@@ -1,0 +1,239 @@
+"""PEP 249's cursor, with Arrow and pandas fetches."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+
+from ddbapi.errors import Error, InterfaceError, InternalError, OperationalError, ProgrammingError
+from ddbapi.model.stats import Stats
+
+if TYPE_CHECKING:
+    import pandas
+    import pyarrow
+
+    from ddbapi.connection import Connection
+    from ddbapi.dynamodb.account import Account
+    from ddbapi.execute.result import Result
+    from ddbapi.execute.run import Run
+    from ddbapi.sql.parameters import Parameters
+
+TupleRow = tuple[Any, ...]
+DictRow = dict[str, Any]
+Row = TypeVar("Row", TupleRow, DictRow)
+T = TypeVar("T")
+
+
+class Column(NamedTuple):
+    """An entry of `cursor.description`. The type code is the SQL type's name."""
+
+    name: str
+    type_code: str
+    display_size: int | None = None
+    internal_size: int | None = None
+    precision: int | None = None
+    scale: int | None = None
+    null_ok: bool | None = None
+
+    @classmethod
+    def of(cls, name: str, type_code: str) -> Column:
+        if type_code.startswith("DECIMAL(") and type_code.endswith(")"):
+            precision, scale = map(int, type_code[len("DECIMAL(") : -1].split(","))
+            return cls(name, type_code, precision=precision, scale=scale)
+        return cls(name, type_code)
+
+
+class Cursor(Generic[Row]):
+    """Use a cursor on one thread at a time. Only `cancel()` is for other threads."""
+
+    lastrowid = None
+
+    def __init__(
+        self, connection: Connection, account: Callable[[], Account], as_dict: bool
+    ) -> None:
+        self.connection = connection
+        self.arraysize = 1
+        self.stats = Stats()
+        self.closed = False
+        self._account = account
+        self._as_dict = as_dict
+        self._run: Run | None = None
+        self._result: Result | None = None
+        self._failure: Error | None = None
+
+    @property
+    def description(self) -> list[Column] | None:
+        result = self._result
+        return result and list(map(Column.of, result.names, result.type_names))
+
+    @property
+    def rowcount(self) -> int:
+        """The rows in the result; -1 for a long one, until its end has been reached."""
+        return -1 if self._result is None or self._result.size is None else self._result.size
+
+    @property
+    def rownumber(self) -> int | None:
+        return self._result.position if self._result else None
+
+    def execute(self, operation: str, parameters: Parameters | None = None) -> Cursor[Row]:
+        # Imported here, so that importing ddbapi is quick.
+        from ddbapi.execute.run import Run
+        from ddbapi.execute.statements import execute
+
+        self._check_open()
+        self._release()
+        self._result = self._failure = None
+        self.stats = Stats()
+        if not isinstance(operation, str):
+            raise ProgrammingError(f"A statement is text, not {type(operation).__name__}.")
+        run = self._run = Run(self.connection.options, self._account, self.stats)
+        result = self._guarded(lambda: execute(run, operation, parameters))
+        if self._as_dict and len(set(result.names)) < len(result.names):
+            self._release()
+            raise ProgrammingError("Rows as dicts need distinct column names. Add aliases.")
+        self._result = result
+        if result.size is not None:
+            self._release()
+        return self
+
+    def executemany(self, operation: str, seq_of_parameters: Iterable[Parameters]) -> Cursor[Row]:
+        """Run a statement once for each set of parameters. The last result remains."""
+        self._check_open()
+        self._release()
+        self._result = None
+        for parameters in seq_of_parameters:
+            self.execute(operation, parameters)
+        return self
+
+    def fetchone(self) -> Row | None:
+        rows = self._rows(1)
+        return rows[0] if rows else None
+
+    def fetchmany(self, size: int | None = None) -> list[Row]:
+        size = self.arraysize if size is None else size
+        if not isinstance(size, int) or size < 0:
+            raise ProgrammingError("fetchmany() takes a whole number of rows, 0 or more.")
+        return self._rows(size)
+
+    def fetchall(self) -> list[Row]:
+        return self._rows(None)
+
+    def fetch_record_batches(self) -> pyarrow.RecordBatchReader:
+        """The remaining rows as a stream, which lasts until the cursor's next statement."""
+        import pyarrow
+
+        result = self._open_result()
+
+        def batches() -> Iterator[pyarrow.RecordBatch]:
+            while self._result is result or self.closed:
+                if (batch := self._fetch(lambda current: current.batch())) is None:
+                    return
+                yield batch
+            raise InterfaceError("The cursor has gone on to another statement.")
+
+        schema = self._fetch(lambda current: current.schema())
+        return pyarrow.RecordBatchReader.from_batches(schema, batches())
+
+    def fetch_arrow_table(self) -> pyarrow.Table:
+        """The remaining rows. Documents are JSON text."""
+        return self.fetch_record_batches().read_all()
+
+    def fetch_df(self) -> pandas.DataFrame:
+        """The remaining rows. No number is rounded: decimals stay `Decimal`."""
+        frame: pandas.DataFrame = self._fetch(lambda result: result.dataframe())
+        return frame
+
+    def cancel(self) -> None:
+        """Stop the running statement, which then raises `OperationalError`."""
+        if run := self._run:
+            run.cancel()
+
+    def setinputsizes(self, sizes: Sequence[Any]) -> None:
+        """Has no effect, as PEP 249 allows."""
+
+    def setoutputsize(self, size: int, column: int | None = None) -> None:
+        """Has no effect, as PEP 249 allows."""
+
+    def close(self) -> None:
+        self.closed = True
+        self.cancel()
+        self._release()
+        self._result = None
+
+    def __iter__(self) -> Cursor[Row]:
+        return self
+
+    def __next__(self) -> Row:
+        rows = self._rows(1)
+        if not rows:
+            raise StopIteration
+        return rows[0]
+
+    def __enter__(self) -> Cursor[Row]:
+        self._check_open()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _check_open(self) -> None:
+        if self.closed:
+            closed = "connection" if self.connection.closed else "cursor"
+            raise InterfaceError(f"The {closed} is closed.")
+
+    def _open_result(self) -> Result:
+        self._check_open()
+        if self._failure:
+            raise self._failure  # what follows a failure must never look like the end of the rows
+        if self._result is None:
+            raise ProgrammingError("There is no result to fetch. Execute a statement first.")
+        return self._result
+
+    def _rows(self, count: int | None) -> list[Row]:
+        rows: list[Any] = self._fetch(lambda result: result.rows(count))
+        if self._as_dict:
+            names = self._open_result().names
+            return [dict(zip(names, row, strict=True)) for row in rows]
+        return rows
+
+    def _fetch(self, take: Callable[[Result], T]) -> T:
+        result = self._open_result()
+        taken = self._guarded(lambda: take(result))
+        self.stats.rows_returned = result.position
+        if self._run and result.size is not None:
+            self._release()
+        return taken
+
+    def _guarded(self, work: Callable[[], T]) -> T:
+        """Time some work, and make sure that it ends in a PEP 249 error if it fails."""
+        started = time.perf_counter()
+        try:
+            if self._run:
+                self._run.check()
+            return work()
+        except BaseException as error:
+            self._release()
+            self._failure = _as_pep_249(error)
+            if self._failure is error or not isinstance(error, Exception):
+                raise
+            raise self._failure from error
+        finally:
+            self.stats.seconds += time.perf_counter() - started
+
+    def _release(self) -> None:
+        run, self._run = self._run, None
+        if run:
+            run.close()
+
+
+def _as_pep_249(error: BaseException) -> Error:
+    if isinstance(error, Error):
+        return error
+    if isinstance(error, RecursionError):
+        return ProgrammingError("The statement is nested too deeply.")
+    if isinstance(error, MemoryError):
+        return OperationalError("The statement ran out of memory.")
+    if not isinstance(error, Exception):
+        return OperationalError("The statement was interrupted.")
+    return InternalError(f"Unexpected {type(error).__name__}: {error}")

@@ -1,0 +1,97 @@
+"""The one place where AWS's failures are sorted and become PEP 249 errors."""
+
+from __future__ import annotations
+
+from botocore import exceptions as aws
+
+from ddbapi.errors import Error, OperationalError, ProgrammingError
+
+_THROTTLED = {
+    "ProvisionedThroughputExceededException",
+    "ThrottlingException",
+    "RequestLimitExceeded",
+    "LimitExceededException",
+}
+_BAD_CREDENTIALS = {
+    "UnrecognizedClientException",
+    "InvalidSignatureException",
+    "IncompleteSignatureException",
+    "MissingAuthenticationTokenException",
+    "InvalidClientTokenId",
+    "SignatureDoesNotMatch",
+    "ExpiredToken",
+    "ExpiredTokenException",
+}
+
+
+class AccessDenied(OperationalError):
+    """IAM does not allow the request."""
+
+
+class BadCredentials(OperationalError):
+    """AWS does not accept the credentials."""
+
+
+class TableMismatch(ProgrammingError):
+    """The table is missing, or it is not as the request supposed."""
+
+
+class CorruptReply(Exception):
+    """A reply's checksum is wrong."""
+
+
+class Unprocessed(Exception):
+    """DynamoDB answered a batch without reading any of its keys."""
+
+
+def _code(error: Exception) -> str:
+    return error.response["Error"].get("Code", "") if isinstance(error, aws.ClientError) else ""
+
+
+def is_throttle(error: Exception) -> bool:
+    return isinstance(error, Unprocessed) or _code(error) in _THROTTLED
+
+
+def is_transient(error: Exception) -> bool:
+    if isinstance(error, aws.ClientError):
+        status = error.response["ResponseMetadata"].get("HTTPStatusCode", 0)
+        return is_throttle(error) or status >= 500 or status == 429
+    network = aws.ConnectionError | aws.HTTPClientError | aws.IncompleteReadError
+    return isinstance(error, network | CorruptReply | Unprocessed)
+
+
+def translate(error: Exception, action: str = "", table: str = "", attempts: int = 1) -> Error:
+    """`action` is the IAM name of the operation that failed, such as `Scan`."""
+    doing = f"{action} on table {table}" if table else action
+    code = _code(error)
+    if isinstance(error, aws.NoRegionError):
+        return OperationalError(
+            "No AWS region is set. Pass region_name (--region on the command line), "
+            "set AWS_DEFAULT_REGION, or put a region in your AWS profile."
+        )
+    if isinstance(error, aws.NoCredentialsError):
+        return OperationalError(
+            "No AWS credentials were found. Run `aws configure` or `aws sso login`, pass "
+            "profile_name, or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+        )
+    if isinstance(error, aws.ClientError) and error.operation_name.startswith("AssumeRole"):
+        return OperationalError(
+            f"The role could not be assumed. Check its ARN and its trust policy. {error}"
+        )
+    if code in _BAD_CREDENTIALS:
+        return BadCredentials(
+            f"AWS rejected the credentials ({code}) for {doing}. "
+            "They are wrong or have expired: renew them and run the statement again."
+        )
+    if code in ("AccessDeniedException", "AccessDenied"):
+        return AccessDenied(
+            f"Access was denied for {doing}. Allow dynamodb:{action} in the IAM policy. {error}"
+        )
+    if code in ("ResourceNotFoundException", "ValidationException"):
+        return TableMismatch(f"DynamoDB refused {doing}. {error}")
+    if is_transient(error):
+        advice = "Check the network and the endpoint, or try again."
+        if is_throttle(error):
+            advice = "The table is throttled: read less, or raise its capacity."
+        return OperationalError(f"{doing} failed {attempts} times. {advice} Last error: {error}")
+    return OperationalError(f"{doing or 'Connecting to AWS'} failed. {error}")

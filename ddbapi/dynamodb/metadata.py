@@ -1,0 +1,112 @@
+"""Listing, describing and sampling tables."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from ddbapi.dynamodb.failures import AccessDenied, TableMismatch
+from ddbapi.dynamodb.gateway import Gateway
+from ddbapi.errors import ProgrammingError
+from ddbapi.model.paths import show_name
+from ddbapi.model.tables import NO_SAMPLE, Index, Key, KeySchema, Sample, Table
+from ddbapi.model.values import Item
+
+_SAMPLE_ITEMS = 100
+_MAX_KEY_BYTES = {"HASH": 2048, "RANGE": 1024}
+_TABLE_NAME = re.compile(r"[\w.-]{1,255}|arn:[\w.:/-]{1,1020}", re.ASCII)
+
+
+def list_tables(gateway: Gateway) -> list[str]:
+    names: list[str] = []
+    params: dict[str, str] = {}
+    while True:
+        reply = gateway.call("ListTables", "", params, metadata=True)
+        names.extend(reply.table_names or ())
+        if reply.last_evaluated_table_name is None:
+            return sorted(names)
+        params = {"ExclusiveStartTableName": reply.last_evaluated_table_name}
+
+
+def find_table(gateway: Gateway, name: str) -> Table:
+    """The table of exactly this name, or else the only one that matches it ignoring case."""
+    return gateway.account.tables.get(name, lambda: _find_table(gateway, name))
+
+
+def sample_table(gateway: Gateway, table: Table) -> Sample:
+    return gateway.account.samples.get(
+        (table.name, table.identity), lambda: _sample(gateway, table)
+    )
+
+
+def _find_table(gateway: Gateway, name: str) -> Table:
+    cause = None
+    try:
+        if _TABLE_NAME.fullmatch(name):
+            return _describe(gateway, name)
+    except TableMismatch as error:
+        cause = error.__cause__
+    try:
+        names = list_tables(gateway)
+    except AccessDenied:
+        names = []
+    matches = [known for known in names if known.lower() == name.lower()]
+    if len(matches) == 1:
+        return _describe(gateway, matches[0])
+    near = matches or difflib.get_close_matches(name, names)
+    hint = "Check the region and the letter case; SHOW TABLES lists the tables."
+    if near:
+        hint = f"Did you mean {' or '.join(map(show_name, near))}?"
+    region = gateway.account.client.meta.region_name
+    raise ProgrammingError(f"There is no table {show_name(name)} in {region}. {hint}") from cause
+
+
+def _describe(gateway: Gateway, name: str) -> Table:
+    facts = gateway.call("DescribeTable", name, {"TableName": name}, metadata=True).table or {}
+    tags = {a["AttributeName"]: a["AttributeType"] for a in facts["AttributeDefinitions"]}
+    keys = _key_schema(facts, tags)
+    indexes = [
+        _index(index, tags, keys, is_global)
+        for is_global, kind in ((False, "LocalSecondaryIndexes"), (True, "GlobalSecondaryIndexes"))
+        for index in facts.get(kind) or ()
+    ]
+    identity = f"{facts.get('TableId')} {facts.get('CreationDateTime')}"
+    return Table(name, identity, keys, tuple(indexes), facts.get("TableSizeBytes") or 0)
+
+
+def _key_schema(facts: Mapping[str, Any], tags: Mapping[str, str]) -> KeySchema:
+    def keys(kind: str) -> tuple[Key, ...]:
+        names = (key["AttributeName"] for key in facts["KeySchema"] if key["KeyType"] == kind)
+        return tuple(Key(name, tags[name], _MAX_KEY_BYTES[kind]) for name in names)
+
+    return KeySchema(keys("HASH"), keys("RANGE"))
+
+
+def _index(
+    facts: Mapping[str, Any], tags: Mapping[str, str], table_keys: KeySchema, is_global: bool
+) -> Index:
+    keys = _key_schema(facts, tags)
+    projection = facts["Projection"]
+    held = frozenset([*keys.by_name, *table_keys.by_name, *projection.get("NonKeyAttributes", ())])
+    return Index(
+        name=facts["IndexName"],
+        keys=keys,
+        is_global=is_global,
+        ready=facts.get("IndexStatus", "ACTIVE") == "ACTIVE" and not facts.get("Backfilling"),
+        attributes=None if projection.get("ProjectionType") == "ALL" else held,
+        size_bytes=facts.get("IndexSizeBytes") or 0,
+    )
+
+
+def _sample(gateway: Gateway, table: Table) -> Sample:
+    params = {"TableName": table.name, "Limit": _SAMPLE_ITEMS, "ReturnConsumedCapacity": "TOTAL"}
+    try:
+        reply = gateway.call("Scan", table.name, params, metadata=True)
+    except AccessDenied:
+        return NO_SAMPLE  # a user who may only Query gets answers too, with less pushed down
+    items = msgspec.json.decode(reply.items, type=list[Item])
+    return Sample.of(items, is_whole_table=reply.last_evaluated_key is None)

@@ -1,0 +1,146 @@
+"""Splits: small picklable pieces of a read. Running one sends one request."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import msgspec
+
+from ddbapi.dynamodb.expressions import Expressions, to_wire
+from ddbapi.dynamodb.gateway import Gateway
+from ddbapi.model.paths import Path
+from ddbapi.model.reads import Read
+from ddbapi.model.values import Item
+
+_BATCH_KEYS = 100
+_decode_items = msgspec.json.Decoder(list[Item]).decode
+
+
+class Page(NamedTuple):
+    items: bytes | msgspec.Raw  # a JSON array; empty when the items were only counted
+    size: int
+
+    def decode(self) -> list[Item]:
+        return _decode_items(self.items)
+
+
+class Outcome(NamedTuple):
+    page: Page
+    errands: Sequence[Split] = ()  # what must still be read to complete this page
+    rest: Split | None = None  # the pages after it
+
+
+@dataclass(frozen=True)
+class KeyBatch:
+    """Whole keys, by GetItem or BatchGetItem."""
+
+    table: str
+    params: Mapping[str, Any]
+    keys: Sequence[Item] = ()
+    is_only_key: bool = False  # so that a statement needs one of the two IAM actions, not both
+
+    def batches(self, keys: Sequence[Item]) -> list[KeyBatch]:
+        starts = range(0, len(keys), _BATCH_KEYS)
+        return [KeyBatch(self.table, self.params, keys[i : i + _BATCH_KEYS]) for i in starts]
+
+    def run(self, gateway: Gateway, page_size: int | None = None) -> Outcome:
+        request: dict[str, Any] = {"ReturnConsumedCapacity": "TOTAL"}
+        if self.is_only_key:
+            request.update(self.params, TableName=self.table, Key=self.keys[0])
+            reply = gateway.call("GetItem", self.table, request)
+        else:
+            request["RequestItems"] = {self.table: {**self.params, "Keys": self.keys}}
+            reply = gateway.call("BatchGetItem", self.table, request)
+        found = reply.found()
+        page = Page(b"[%b]" % b",".join(found), len(found))
+        left = [key for batch in reply.unprocessed_keys.values() for key in batch["Keys"]]
+        if not left:
+            return Outcome(page)
+        gateway.pause()
+        return Outcome(page, self.batches([_resendable(key) for key in left]))
+
+
+@dataclass(frozen=True)
+class Pages:
+    """A scan segment or a key query, from some page on."""
+
+    action: str
+    params: Mapping[str, Any]
+    fetch: KeyBatch | None = None  # how to get the items whose keys an index gives
+    quota: int | None = None  # the items after which it ends
+
+    def run(self, gateway: Gateway, page_size: int | None = None) -> Outcome:
+        limit = self.quota or page_size
+        params = {**self.params, "Limit": limit} if limit else self.params
+        reply = gateway.call(self.action, params["TableName"], params)
+        page = Page(reply.items, reply.count or 0)
+        quota = None if self.quota is None else self.quota - page.size
+        rest = None
+        # An empty page does not end a read; only the lack of a last key does.
+        if reply.last_evaluated_key and (quota is None or quota > 0):
+            start = _resendable(reply.last_evaluated_key)
+            rest = replace(self, params={**self.params, "ExclusiveStartKey": start}, quota=quota)
+        if self.fetch is None:
+            return Outcome(page, (), rest)
+        keys = [_resendable(key) for key in page.decode()]
+        return Outcome(Page(b"[]", 0), self.fetch.batches(keys), rest)
+
+
+Split = KeyBatch | Pages
+
+
+def _resendable(key: Item) -> Item:
+    """boto3 encodes binary values itself, so those from a raw reply must be decoded."""
+    return {n: {"B": base64.b64decode(v["B"])} if "B" in v else v for n, v in key.items()}
+
+
+def splits_of(read: Read, quota: int | None = None) -> list[Split]:
+    """`quota` caps the items of each key range."""
+    splits: list[Split] = []
+    if read.keys:
+        names = read.table.keys.by_name
+        keys = [dict(zip(names, map(to_wire, key), strict=True)) for key in read.keys]
+        batch = _key_batch(read)
+        only = KeyBatch(batch.table, batch.params, keys, is_only_key=True)
+        splits += [only] if len(keys) == 1 else batch.batches(keys)
+    if read.segments or read.ranges:
+        fetch = _key_batch(read) if read.fetches else None
+        action = "Scan" if read.segments else "Query"
+        splits += (Pages(action, params, fetch, quota) for params in _paged_requests(read))
+    return splits
+
+
+def _key_paths(read: Read) -> tuple[Path, ...]:
+    return tuple((name,) for name in read.table.keys.by_name)
+
+
+def _key_batch(read: Read) -> KeyBatch:
+    # With a key in the projection, an item that lacks every other attribute still shows up.
+    paths = None if read.paths is None else read.paths + _key_paths(read)[:1]
+    params = Expressions().project(paths).params()
+    if read.consistent:
+        params["ConsistentRead"] = True
+    return KeyBatch(read.table.name, params)
+
+
+def _paged_requests(read: Read) -> Iterator[dict[str, Any]]:
+    shared: dict[str, Any] = {"TableName": read.table.name, "ReturnConsumedCapacity": "TOTAL"}
+    if read.index:
+        shared["IndexName"] = read.index.name
+    if read.consistent:
+        shared["ConsistentRead"] = True
+    if read.backward:
+        shared["ScanIndexForward"] = False
+    expressions = Expressions().filter(read.filter, read.table.keys.by_name)
+    if read.paths == ():
+        shared["Select"] = "COUNT"
+    else:
+        expressions.project(_key_paths(read) if read.fetches else read.paths)
+    for key_range in read.ranges:
+        yield shared | expressions.copy().key_condition(read.schema, key_range).params()
+    shared |= expressions.params()
+    for segment in range(read.segments):
+        yield shared | {"Segment": segment, "TotalSegments": read.segments}

@@ -1,0 +1,100 @@
+"""Builds a column, in its settled type, from the arrays that a chunk holds for each tag."""
+
+from __future__ import annotations
+
+import base64
+import enum
+import functools
+from collections.abc import Mapping
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ddbapi.engine.database import map_text
+from ddbapi.model.numbers import MAX_DIGITS, sort_key
+from ddbapi.model.types import DOCUMENT_TAGS, SET_TAGS, Role, Shape
+from ddbapi.model.values import parse_tagged, tagged_text
+
+# A document is its tagged JSON, in a struct so that nothing takes it for ordinary text.
+DOCUMENT = pa.struct([("ddb_document", pa.string())])
+_ARROW_TYPES = {
+    "VARCHAR": pa.string(),
+    "BLOB": pa.binary(),
+    "BOOLEAN": pa.bool_(),
+    "BIGINT": pa.int64(),
+    "DOUBLE": pa.float64(),
+    "JSON": DOCUMENT,
+    '"NULL"': pa.null(),
+}
+_Tags = Mapping[str, pa.Array]
+
+
+class Form(enum.Enum):
+    VALUE = enum.auto()
+    TAGGED = enum.auto()  # the tagged JSON of numbers and documents, which text cannot stand for
+    EXISTS = enum.auto()
+
+
+def arrow_type(shape: Shape, form: Form = Form.VALUE) -> pa.DataType:
+    if form is not Form.VALUE:
+        return pa.string() if form is Form.TAGGED else pa.bool_()
+    name = shape.column_type.sql
+    scalar = _ARROW_TYPES.get(name.removesuffix("[]"))
+    if scalar is None:
+        scalar = pa.decimal128(MAX_DIGITS, shape.numbers.scale)
+    return pa.list_(scalar) if name.endswith("[]") else scalar
+
+
+def build_column(tags: _Tags, size: int, shape: Shape, form: Form = Form.VALUE) -> pa.Array:
+    if form is Form.EXISTS:
+        present = (array.is_valid() for array in tags.values())
+        return functools.reduce(pc.or_, present, pa.repeat(False, size))
+    target = arrow_type(shape, form)
+    role = shape.column_type.role
+    if form is Form.TAGGED:
+        parts = [tags[tag] for tag in DOCUMENT_TAGS & tags.keys()]
+        if "N" in tags:
+            digits = tags["N"].cast(pa.string())
+            parts.append(pc.binary_join_element_wise('{"N":"', digits, '"}', ""))
+    elif role is Role.MIXED:
+        parts = [_as_text(tag, array) for tag, array in tags.items() if tag != "NULL"]
+    elif role is Role.DOCUMENT:
+        parts = [array for tag, array in tags.items() if tag != "NULL"]
+    else:
+        parts = [_typed(tag, array, target) for tag, array in tags.items() if tag != "NULL"]
+    if not parts:
+        return pa.nulls(size, target)
+    column = parts[0] if len(parts) == 1 else pc.coalesce(*parts)
+    if target == DOCUMENT:
+        return pa.StructArray.from_arrays([column], fields=list(DOCUMENT), mask=column.is_null())
+    return column
+
+
+def _typed(tag: str, array: pa.Array, target: pa.DataType) -> pa.Array:
+    if tag in SET_TAGS:
+        return _sorted_sets(tag, array, target)
+    if tag == "B":
+        return pa.array(
+            [t if t is None else base64.b64decode(t) for t in array.to_pylist()], target
+        )
+    if pa.types.is_integer(array.type) and target != array.type:
+        array = array.cast(pa.string())  # Arrow refuses some exact casts straight from int64
+    return array if array.type == target else array.cast(target)
+
+
+def _sorted_sets(tag: str, sets: pa.ListArray, target: pa.DataType) -> pa.Array:
+    members = keys = _typed(tag[0], sets.values, target.value_type)
+    if tag == "NS" and pa.types.is_string(members.type):
+        keys = map_text(sort_key, members)
+    table = pa.table({"set": pc.list_parent_indices(sets), "key": keys})
+    order = pc.sort_indices(table, sort_keys=[("set", "ascending"), ("key", "ascending")])
+    return pa.ListArray.from_arrays(sets.offsets, members.take(order), target, mask=sets.is_null())
+
+
+def _as_text(tag: str, array: pa.Array) -> pa.Array:
+    if tag in DOCUMENT_TAGS:
+        return map_text(lambda text: tagged_text(parse_tagged(text)), array)
+    if tag in SET_TAGS:
+        sets = array.cast(pa.list_(pa.string())).to_pylist()
+        return pa.array([members and tagged_text({tag: members}) for members in sets], pa.string())
+    return array.cast(pa.string())

@@ -1,0 +1,132 @@
+"""Comparisons that are exact, and that mean the same for an item whatever else was read.
+
+A narrower read may find only one of an attribute's types. So a stored value that meets another
+kind of value is compared as it would be in a column of several types: as text.
+"""
+
+from __future__ import annotations
+
+import decimal
+from collections import defaultdict
+from collections.abc import Sequence
+from decimal import Decimal
+
+from ddbapi.engine.conversions import as_moment, as_text, constant_number, number_key
+from ddbapi.engine.literals import literal
+from ddbapi.engine.values import NOT_CONSTANT, Kind, Value, exact_digits, unfit
+from ddbapi.errors import DataError
+from ddbapi.model.numbers import EXACT, MAX_DIGITS, fits_double, number_text
+from ddbapi.model.types import Role
+from ddbapi.sql.operators import MIRRORED
+
+_Pair = tuple[str, str]
+_ORDERINGS = ("<", "<=", ">", ">=")
+
+
+def compare(left: Value, operator: str, right: Value) -> str:
+    a, b = align(left, operator, right)
+    return f"(({a}) {operator} ({b}))"
+
+
+def is_among(subject: Value, members: Sequence[Value]) -> str:
+    groups = defaultdict(list)
+    for member in members:
+        a, b = align(subject, "=", member)
+        groups[a].append(b)
+    tests = [f"({a}) IN ({', '.join(group)})" for a, group in groups.items()]
+    return f"({' OR '.join(tests) or 'FALSE'})"
+
+
+def align(left: Value, operator: str, right: Value) -> _Pair:
+    """SQL for the two sides, such that DuckDB's own operator gives the right answer."""
+    if left.constant is not NOT_CONSTANT and right.constant is NOT_CONSTANT:
+        b, a = align(right, MIRRORED.get(operator, operator), left)
+        return a, b
+    kinds = {left.kind, right.kind}
+    if Kind.NULL in kinds:
+        return left.sql, right.sql
+    if kinds == {Kind.NUMBER}:
+        return _numbers(left, operator, right)
+    if kinds == {Kind.TEXT, Kind.MOMENT}:
+        return as_moment(left).sql, as_moment(right).sql
+    if kinds == {Kind.TEXT, Kind.NUMBER}:
+        return _text_and_number(left, operator, right)
+    if kinds == {Kind.TEXT}:
+        return _texts(left, operator, right)
+    if Kind.DOCUMENT in kinds or isinstance(right.constant, dict):
+        if operator in _ORDERINGS and kinds == {Kind.DOCUMENT}:
+            raise unfit(left, "order")
+    elif (
+        len(kinds) == 1
+        or kinds & {Kind.OTHER, Kind.MOMENT}
+        or not (left.is_stored or right.is_stored)
+        or (left.kind is Kind.BINARY and isinstance(right.constant, str))
+    ):
+        return left.sql, right.sql
+    elif left.kind is Kind.BOOLEAN and right.constant in (0, 1) and operator not in _ORDERINGS:
+        raise DataError(f"{left.label} holds booleans. Compare it with true or false.")
+    elif Kind.BINARY in kinds and operator in _ORDERINGS and Kind.TEXT in kinds:
+        raise DataError(f"Cannot order {left.label} against binary: some of its values are text.")
+    a, b = (v if v.kind is Kind.NUMBER else as_text(v) for v in (left, right))
+    return align(a, operator, b)
+
+
+def _numbers(left: Value, operator: str, right: Value) -> _Pair:
+    number = constant_number(right)
+    if Role.DIGITS in (left.role, right.role):
+        return number_key(left), number_key(right)
+    if number is not None and left.is_stored:
+        return _with_constant(left, operator, right, number)
+    one_is_double = (left.type == "DOUBLE") != (right.type == "DOUBLE")
+    if one_is_double and (left.is_stored or right.is_stored) and right.constant is NOT_CONSTANT:
+        exact = right if left.type == "DOUBLE" else left
+        if exact.shape and not exact.shape.numbers.fit_double:
+            return number_key(left), number_key(right)
+    return left.sql, right.sql
+
+
+def _with_constant(column: Value, operator: str, constant: Value, number: Decimal) -> _Pair:
+    """Put the constant into the column's type, where it cannot be rounded or overflow."""
+    if digits := exact_digits(column.type):
+        whole, scale = digits
+        rounding = decimal.ROUND_FLOOR if operator in (">", "<=") else decimal.ROUND_CEILING
+        near = number.quantize(Decimal(1).scaleb(-scale), rounding, EXACT)
+        is_decimal = column.type.startswith("DECIMAL")
+        in_range = near.adjusted() < (whole if is_decimal else MAX_DIGITS)
+        if (in_range or not near) and (near == number or operator in _ORDERINGS):
+            sql = f"CAST('{near:f}' AS {column.type})" if is_decimal else literal(int(near))
+            return column.sql, sql
+    elif column.type == "DOUBLE" and fits_double(number):
+        return column.sql, literal(float(number))
+    return number_key(column), number_key(constant)
+
+
+def _text_and_number(left: Value, operator: str, right: Value) -> _Pair:
+    if left.kind is Kind.NUMBER and isinstance(right.constant, str):
+        if (number := constant_number(right)) is not None:
+            return _with_constant(left, operator, right, number)
+        if left.is_stored and operator in _ORDERINGS:
+            raise DataError(
+                f"{left.label} holds numbers, and is compared with text that is not a number."
+            )
+        if left.is_stored:
+            return as_text(left).sql, right.sql
+    return number_key(left), number_key(right)
+
+
+def _texts(left: Value, operator: str, right: Value) -> _Pair:
+    """A number stays a number against text such as '05', even beside values of other types."""
+    number = constant_number(right)
+    has_numbers = left.role is Role.MIXED and (left.shape is None or "N" in left.shape.tags)
+    if number is None or not has_numbers:
+        return left.sql, right.sql
+    if operator not in _ORDERINGS and number_text(number) == right.constant:
+        return left.sql, right.sql
+    if left.tagged is None:
+        raise unfit(left, f"compare {right.sql} with")
+    a, b = (
+        f"CASE WHEN starts_with({left.tagged}, '{{\"N\"') THEN {number_key(side)} "
+        f"ELSE {side.sql} END"
+        for side in (left, right)
+    )
+    return a, b

@@ -1,0 +1,201 @@
+"""DuckDB, shut off from files, the network, extensions and Python's variables."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import os
+import re
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from typing import Any
+
+import duckdb
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ddbapi import errors
+from ddbapi.model.caching import ExpiringCache
+from ddbapi.model.numbers import number_text, sort_key
+from ddbapi.model.values import canonical, parse_tagged, tagged_text
+
+UNKNOWN_TYPE = "?"
+_BATCH_ROWS = 65_536
+ISO_MOMENT = (
+    r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z| UTC| ?[+-]([01]\d|2[0-3])(:?[0-5]\d)?)?)?"
+)
+_MACROS = rf"""
+    CREATE MACRO ddb_has_offset(t) AS regexp_matches(t, ':\d\d(\.\d+)? ?[+-][\d:]+$');
+    CREATE MACRO ddb_timestamp(t) AS CASE
+        WHEN NOT regexp_full_match(t, '{ISO_MOMENT}') THEN NULL
+        WHEN ddb_has_offset(t) THEN CAST(TRY_CAST(
+            regexp_replace(replace(replace(t, ' +', '+'), ' -', '-'), '^(.{{16}})([+-])', '\1:00\2')
+            AS TIMESTAMPTZ) AS TIMESTAMP)
+        ELSE TRY_CAST(rtrim(t, 'Z UTC') AS TIMESTAMP) END;
+    CREATE MACRO ddb_trim_zeros(n) AS
+        regexp_replace(CAST(n AS VARCHAR), '(\.\d*[1-9])0+$|\.0*$', '\1');
+    CREATE MACRO ddb_document(t) AS
+        CASE WHEN t <> '{{"NULL":true}}' THEN struct_pack(ddb_document := t) END;
+"""
+_TEXT_FUNCTIONS: dict[str, Callable[[str], str | None]] = {
+    "ddb_number_key": sort_key,
+    "ddb_number_text": lambda text: number_text(Decimal(text)),
+    "ddb_text": lambda text: tagged_text(parse_tagged(text)),
+    "ddb_canonical": lambda text: msgspec.json.encode(
+        canonical(parse_tagged(text)), order="sorted"
+    ).decode(),
+}
+# What DuckDB adds about the SQL that we wrote, and about settings that nobody can change here.
+_NOISE = re.compile(
+    r"^[A-Z][\w ]* Error: |\s*LINE \d+:.*|\s*Candidate (functions|macros):.*|\s*Possible solutions.*",
+    re.DOTALL,
+)
+_ERROR_CLASSES: list[tuple[Any, type[errors.Error]]] = [
+    (duckdb.PermissionException | duckdb.NotSupportedError, errors.NotSupportedError),
+    (duckdb.InvalidInputException | duckdb.DataError, errors.DataError),
+    (duckdb.ProgrammingError, errors.ProgrammingError),
+    (duckdb.OperationalError | duckdb.InterruptException, errors.OperationalError),
+]
+
+
+def map_text(function: Callable[[str], str | None], texts: pa.Array) -> pa.Array:
+    """Apply a Python function once for each distinct text."""
+    distinct = pc.unique(texts).drop_null()
+    results = pa.array(list(map(function, distinct.to_pylist())), pa.string())
+    return results.take(pc.index_in(texts, distinct))
+
+
+def _vectorized(function: Callable[[str], str | None]) -> Callable[[pa.Array], pa.Array]:
+    return lambda texts: map_text(function, texts)
+
+
+class _Database:
+    """Starting DuckDB is slow, so a process shares one. Sessions keep statements apart."""
+
+    def __init__(self, memory_bytes: int) -> None:
+        folder = tempfile.mkdtemp(prefix="ddbapi-")
+        process = os.getpid()
+        atexit.register(lambda: os.getpid() == process and shutil.rmtree(folder, True))
+        self.connection = duckdb.connect(
+            config={
+                "memory_limit": f"{memory_bytes}B",
+                "temp_directory": folder,
+                "autoinstall_known_extensions": False,
+                "autoload_known_extensions": False,
+                "allow_community_extensions": False,
+                "python_enable_replacements": False,
+            }
+        )
+        create: Any = self.connection.create_function
+        for name, function in _TEXT_FUNCTIONS.items():
+            create(
+                name,
+                _vectorized(function),
+                ["VARCHAR"],
+                "VARCHAR",
+                type="arrow",
+                null_handling="special",
+            )
+        self.connection.execute(
+            f"SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'; {_MACROS} "
+            "SET enable_external_access = false; SET lock_configuration = true"
+        )
+
+
+class Session:
+    """One statement's connection to DuckDB. Its views and tables are its own."""
+
+    def __init__(self, memory_bytes: int) -> None:
+        with _lock, _translated_errors():
+            if memory_bytes not in _databases:
+                _databases[memory_bytes] = _Database(memory_bytes)
+            self._connection = _databases[memory_bytes].connection.cursor()
+
+    def register(self, name: str, arrow_stream: object) -> None:
+        with _translated_errors():
+            self._connection.register(name, arrow_stream)
+
+    def type_of(self, query: str) -> str:
+        """The type of a query's one column; unknown if DuckDB refuses the query."""
+
+        def probe() -> str:
+            try:
+                return str(self._relation(query).types[0])
+            except (duckdb.Error, errors.Error):
+                return UNKNOWN_TYPE
+
+        return _types.get(query, probe)
+
+    def keep(self, name: str, query: str) -> None:
+        """Run a query once, into a temporary table."""
+        with _translated_errors():
+            self._relation(query)
+            self._connection.execute(f"CREATE TEMPORARY TABLE {name} AS {query}")
+
+    def table(self, query: str) -> pa.Table:
+        with _translated_errors():
+            return self._relation(query).to_arrow_table()
+
+    def stream(self, query: str) -> tuple[list[Any], pa.Schema, Iterator[pa.RecordBatch]]:
+        """DuckDB's type for each column, and the result."""
+        with _translated_errors():
+            relation = self._relation(query)
+            types = relation.types
+            reader = relation.to_arrow_reader(_BATCH_ROWS)
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            with _translated_errors():
+                yield from reader
+
+        return types, reader.schema, batches()
+
+    def interrupt(self) -> None:
+        with contextlib.suppress(duckdb.ConnectionException):
+            self._connection.interrupt()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _relation(self, query: str) -> duckdb.DuckDBPyRelation:
+        statements = self._connection.extract_statements(query)
+        if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
+            raise errors.InternalError("The statement did not translate to a single SELECT.")
+        return self._connection.sql(statements[0])
+
+
+@contextlib.contextmanager
+def _translated_errors() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        found = (ours for theirs, ours in _ERROR_CLASSES if isinstance(error, theirs))
+        raise next(found, errors.InternalError)(_NOISE.sub("", str(error))) from error
+    except (OSError, pa.ArrowException) as error:
+        # Past its first rows, DuckDB's errors come through Arrow, as text.
+        operational = str(error).startswith(("INTERRUPT", "Out of Memory", "IO Error"))
+        kind = errors.OperationalError if operational else errors.DataError
+        raise kind(_NOISE.sub("", str(error))) from error
+    except RuntimeError as error:
+        if isinstance(error.__cause__, KeyboardInterrupt):
+            raise error.__cause__ from None
+        raise
+
+
+def _start_afresh() -> None:
+    global _lock
+    _lock = threading.Lock()
+    _types.clear()
+    _inherited.extend(_databases.values())  # closing one would wait for the parent's threads
+    _databases.clear()
+
+
+_lock = threading.Lock()
+_databases: dict[int, _Database] = {}
+_inherited: list[_Database] = []
+_types: ExpiringCache[str] = ExpiringCache(seconds=3600, size=5000)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_afresh)

@@ -1,0 +1,156 @@
+"""Paths into documents that have come through a subquery, an UNNEST or a function.
+
+Each result is typed like a column, on all the values that lie at that place in what was read.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+
+from ddbapi.engine.database import Session
+from ddbapi.engine.literals import text_literal
+from ddbapi.engine.stored import Each, Origin, Steps, pointer
+from ddbapi.engine.values import Kind, Value, stored_value, unfit
+from ddbapi.errors import DataError, ProgrammingError
+from ddbapi.model.paths import Path, Step, show_name, show_path
+from ddbapi.model.types import SET_TAGS, Role, Shape
+
+_Origins = frozenset[Origin]
+
+
+def tagged_json(value: Value) -> str:
+    if value.is_document:
+        return f"({value.sql}).ddb_document"
+    if value.tagged is None:
+        raise unfit(value, "take a path into")
+    return value.tagged
+
+
+def has_documents(value: Value) -> bool:
+    """Whether a value is a document, or is one in some rows."""
+    return value.is_document or (bool(value.origins) and value.role is Role.MIXED)
+
+
+def _deeper(origins: _Origins, steps: Steps) -> _Origins:
+    return frozenset(origin._replace(steps=origin.steps + steps) for origin in origins)
+
+
+class Documents:
+    def __init__(self, session: Callable[[], Session]) -> None:
+        self._session = session
+
+    def path(self, document: Value, steps: Path) -> Value:
+        steps = self._spelt_as_stored(document, steps)
+        label = document.label + show_path(("_", *steps))[1:]
+        origins = _deeper(document.origins, steps)
+        return self.typed(tagged_json(document), origins, label, pointer(steps))
+
+    def exists(self, document: Value, steps: Path) -> str:
+        where = text_literal(pointer(self._spelt_as_stored(document, steps)))
+        return f"coalesce(json_exists({tagged_json(document)}, {where}), FALSE)"
+
+    def subscript(self, document: Value, index: Value) -> Value:
+        """A step that is computed for each row. Negative positions count from the end."""
+        tagged = tagged_json(document)
+        if index.kind is Kind.NUMBER:
+            position = f"CASE WHEN ({index.sql}) < 0 THEN '#' ELSE '' END || ({index.sql})"
+            where, each = f"'$.L[' || {position} || ']'", Each.ELEMENT
+        else:
+            key = f"replace(replace(CAST({index.sql} AS VARCHAR), '~', '~0'), '/', '~1')"
+            where, each = f"'/M/' || {key}", Each.MEMBER
+        origins = _deeper(document.origins, (each,))
+        return self.typed(f"json_extract({tagged}, {where})", origins, f"{document.label}[...]")
+
+    def tagged_elements(self, document: Value) -> tuple[str, Callable[[str], Value]]:
+        """SQL for a list's elements as tagged JSON, and how to read one of them."""
+        if not document.is_document:
+            raise unfit(document, "list the elements of")
+        if "M" in self._shape(document.origins).tags:
+            raise DataError(
+                f"{document.label} holds maps, where a list is needed. "
+                f"json_keys({document.label}) lists a map's keys."
+            )
+        origins = _deeper(document.origins, (Each.ELEMENT,))
+        elements = f"json_extract({tagged_json(document)}, '{Each.ELEMENT.value}')"
+        return elements, lambda sql: self.typed(sql, origins, f"an element of {document.label}")
+
+    def as_list(self, value: Value) -> Value:
+        """A stored list as one of DuckDB's. Anything else is left as it is."""
+        if not has_documents(value) or value.kind is Kind.LIST:
+            return value
+        elements, read = self.tagged_elements(value)
+        element = read("ddb_t")
+        sql = f"list_transform({elements}, lambda ddb_t: {element.sql})"
+        return element.at(sql, f"{element.type}[]")
+
+    def length(self, document: Value) -> str:
+        tagged = tagged_json(document)
+        keys = f"len(json_keys({tagged}, '/M'))"
+        return f"coalesce(CAST(json_array_length({tagged}, '/L') AS BIGINT), {keys})"
+
+    def typed(self, tagged: str, origins: _Origins, label: str, where: str = "") -> Value:
+        """The value at the JSON pointer `where` in tagged JSON."""
+        shape = self._shape(origins)
+        name, role = shape.column_type
+
+        def text_at(tag: str) -> str:
+            return f"json_extract_string({tagged}, {text_literal(f'{where}/{tag}')})"
+
+        whole = f"json_extract({tagged}, {text_literal(where)})" if where else tagged
+        whole = f"CAST({whole} AS VARCHAR)"
+        if not shape.tags:
+            sql = "NULL"
+        elif role is Role.DOCUMENT:
+            sql = f"ddb_document({whole})"
+        elif role is Role.MIXED:
+            sql = f"coalesce({text_at('S')}, ddb_text({whole}))"
+        elif (tag := next(iter(shape.tags))) in SET_TAGS:
+            members = f"CAST(CAST({text_at(tag)} AS JSON) AS VARCHAR[])"
+            member = _scalar("ddb_m", tag[0], name.removesuffix("[]"))
+            sql = f"list_sort(list_transform({members}, lambda ddb_m: {member}))"
+            if role is Role.DIGITS:
+                keyed = f"list_transform({sql}, lambda ddb_m: [ddb_number_key(ddb_m), ddb_m])"
+                sql = f"list_transform(list_sort({keyed}), lambda ddb_m: ddb_m[2])"
+        else:
+            sql = _scalar(text_at(tag), tag, name)
+        value = stored_value(sql, shape, origins, label)
+        return replace(value, tagged=whole) if role is Role.MIXED else value
+
+    def _shape(self, origins: _Origins) -> Shape:
+        shapes = (
+            table.shape_inside(self._session(), path, steps) if steps else table.shape(path)
+            for table, path, steps in origins
+        )
+        return functools.reduce(operator.or_, shapes, Shape())
+
+    def _spelt_as_stored(self, document: Value, steps: Path) -> Path:
+        """As with attributes, an exact match wins, and then a unique one ignoring case."""
+        if self._shape(_deeper(document.origins, steps)).tags:
+            return steps
+        spelt: list[Step] = []
+        for step in steps:
+            if isinstance(step, str):
+                keys = {
+                    key
+                    for table, path, inner in _deeper(document.origins, tuple(spelt))
+                    for key in table.keys_inside(self._session(), path, inner, step)
+                }
+                if len(keys) > 1 and step not in keys:
+                    raise ProgrammingError(
+                        f"The key {show_name(step)} in {document.label} is ambiguous: "
+                        f"it could mean {' or '.join(map(show_name, sorted(keys)))}."
+                    )
+                step = keys.pop() if len(keys) == 1 else step
+            spelt.append(step)
+        return tuple(spelt)
+
+
+def _scalar(text: str, tag: str, type_name: str) -> str:
+    if tag == "B":
+        return f"from_base64({text})"
+    if tag == "N" and type_name == "VARCHAR":
+        return f"ddb_number_text({text})"
+    return text if tag == "S" else f"CAST({text} AS {type_name})"

@@ -1,0 +1,465 @@
+"""Translates queries for DuckDB, once the tables that they use have been read.
+
+Every name is resolved here and written in full, so DuckDB never chooses between two.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from sqlglot import exp
+
+from ddbapi.engine.arrays import Form
+from ddbapi.engine.comparisons import compare
+from ddbapi.engine.conversions import element_of, groupable, sort_key_of, unify
+from ddbapi.engine.database import Session
+from ddbapi.engine.documents import has_documents
+from ddbapi.engine.expressions import Expressions
+from ddbapi.engine.stored import Namer, Origin, StoredTable
+from ddbapi.engine.values import NULL, Kind, Value, compose, stored_value
+from ddbapi.errors import NotSupportedError, ProgrammingError
+from ddbapi.model.paths import Path, show_name, show_path
+from ddbapi.model.types import Role
+from ddbapi.sql.columns import Field, Output, fixed_prefix, position_error
+from ddbapi.sql.dialect import Node, quote_name, to_sql
+from ddbapi.sql.names import Names
+from ddbapi.sql.tree import (
+    Cte,
+    Derived,
+    From,
+    Generated,
+    Join,
+    Query,
+    Select,
+    SetOperation,
+    Source,
+    TableUse,
+)
+
+_RECURSIVE_TYPE_ROUNDS = 4
+
+
+class Relation(NamedTuple):
+    sql: str
+    columns: list[Value]  # the SQL of each is its quoted name
+
+    def seen_as(self, alias: str) -> list[Value]:
+        return [
+            c.at(f"{alias}.{c.sql}", tagged=c.tagged and f"{alias}.{c.tagged}")
+            for c in self.columns
+        ]
+
+
+@dataclass
+class Workspace:
+    """What the translations of one statement's parts share."""
+
+    session: Callable[[], Session]
+    constant: Callable[[Node], Any]
+    tables: dict[TableUse, StoredTable] = field(default_factory=dict)
+    # By `id`, the conditions that DynamoDB decided, whose attributes were not read.
+    settled: set[int] = field(default_factory=set)
+    # Results computed early. They must not be computed again: the rows might differ.
+    kept: dict[Query, Relation] = field(default_factory=dict)
+
+
+class Translator:
+    def __init__(self, names: Names, workspace: Workspace, *, keep_ctes: bool = False) -> None:
+        self.tree = names.tree
+        self.session = workspace.session
+        self.constant = workspace.constant
+        self.expressions = Expressions(self)
+        self._names = names
+        self._workspace = workspace
+        self._keep_ctes = keep_ctes
+        self._namer = Namer()
+        self._aliases: dict[Source, str] = {}
+        self._columns: dict[Source, list[Value]] = {}
+        self._ctes: dict[Cte, Relation] = {}
+        self._undeclared: dict[Cte, str] = {}
+        self._used: dict[StoredTable, None] = {}
+        self._items: dict[int, Value] = {}
+
+    def runnable(self, sql: str) -> str:
+        """Complete some translated SQL, and show DuckDB the tables that it needs."""
+        for table in self._used:
+            table.register(self.session())
+        return self._with(list(self._undeclared), sql)
+
+    def keep(self, query: Query) -> Relation:
+        kept = self._workspace.kept
+        if query not in kept:
+            relation = self.query(query, companions=True)
+            self._store(query, self.runnable(relation.sql), relation.columns)
+        return kept[query]
+
+    def query(self, query: Query, *, companions: bool = False, limited: bool = True) -> Relation:
+        """With `companions`, hidden columns may follow those that the query shows."""
+        if kept := self._workspace.kept.get(query):
+            return (
+                kept
+                if companions
+                else _selected([(c.sql, c.at(c.sql)) for c in kept.columns], kept)
+            )
+        if isinstance(query, SetOperation):
+            relation = self._combined(query, self.query(query.left), self.query(query.right))
+        else:
+            assert isinstance(query, Select)
+            relation = self._select(query, companions, limited)
+        return relation._replace(sql=self._with(query.ctes, relation.sql))
+
+    def source(self, source: Source) -> str:
+        alias = self._aliases[source] = quote_name(self._namer(source.alias or "subquery"))
+        if isinstance(source, TableUse):
+            table = self._workspace.tables[source]
+            self._used[table] = None
+            return f"{table.view} AS {alias}"
+        if isinstance(source, Generated):
+            return self._generated(source, alias)
+        assert isinstance(source, Derived)
+        if isinstance(source.body, Cte):
+            relation = self._cte(source.body)
+        else:
+            relation = self.query(source.query, companions=True)
+        self._columns[source] = relation.seen_as(alias)
+        return f"({relation.sql}) AS {alias}"
+
+    def field(self, found: Field, steps: Path = ()) -> tuple[Value, Path]:
+        """A field's value, or one inside it, and the steps that remain to be taken."""
+        if found.merged:
+            sides, model = unify([self.field(side)[0] for side in found.merged])
+            merged = compose(self.session, lambda sql: f"coalesce({', '.join(sql)})", sides)
+            return (model.at(merged.sql) if model else merged), steps
+        assert found.source is not None
+        if not isinstance(found.source, TableUse):
+            return replace(
+                self._columns[found.source][found.position], label=show_name(found.name)
+            ), steps
+        table, alias = self._workspace.tables[found.source], self._aliases[found.source]
+        whole = (found.name, *steps)
+        path = table.decoded_part(whole) or whole[:1]
+        origins = frozenset({Origin(table, path)})
+        sql = f"{alias}.{table.column(path)}"
+        value = stored_value(sql, table.shape(path), origins, show_path(path))
+        if value.role is Role.MIXED:
+            value = replace(value, tagged=f"{alias}.{table.column(path, Form.TAGGED)}")
+        return value, whole[len(path) :]
+
+    def is_settled(self, condition: Node) -> bool:
+        return id(condition) in self._workspace.settled
+
+    def column(self, node: Node) -> tuple[Value, Path]:
+        found = self._names.reference(node)
+        if found is None:
+            return NULL, ()
+        if found.field:
+            return self.field(found.field, found.steps)
+        assert isinstance(found.target, Output)
+        item = self._output(found.target)
+        return item.at(f"({item.sql})", tagged=item.tagged), found.steps
+
+    def exists(self, call: Node) -> str:
+        found = self._names.existence_subject(call)
+        if found is None:
+            return "FALSE"
+        if found.field and isinstance(use := found.field.source, TableUse):
+            path, table = (found.field.name, *found.steps), self._workspace.tables[use]
+            if table.decoded_part(path) == path or not found.steps:
+                return f"coalesce({self._aliases[use]}.{table.column(path, Form.EXISTS)}, FALSE)"
+        if not found.steps:
+            raise NotSupportedError(
+                "attribute_exists needs the table itself in its FROM clause. "
+                "Through a subquery, a missing attribute and a NULL look the same."
+            )
+        value, steps = self.column(call.expressions[0])
+        return self.expressions.documents.exists(value, steps) if has_documents(value) else "FALSE"
+
+    def subquery(self, node: Node) -> tuple[str, list[Value]]:
+        relation = self.query(self.tree.subqueries[id(node)])
+        return relation.sql, relation.seen_as("ddb_s")
+
+    def _store(self, query: Query, sql: str, columns: list[Value]) -> None:
+        name = f"ddb_kept_{len(self._workspace.kept)}"
+        self.session().keep(name, sql)
+        # A stored column of NULLs would become INTEGER.
+        nulls = ", ".join(f"NULL AS {c.sql}" for c in columns if c.kind is Kind.NULL)
+        everything = f"* REPLACE ({nulls})" if nulls else "*"
+        self._workspace.kept[query] = Relation(f"SELECT {everything} FROM {name}", columns)
+
+    def _with(self, ctes: Sequence[Cte], sql: str) -> str:
+        definitions = [self._undeclared.pop(cte) for cte in ctes if cte in self._undeclared]
+        if not definitions:
+            return sql
+        recursive = "RECURSIVE " * any(cte.recursive for cte in ctes)
+        body = f"SELECT * FROM ({sql})" if sql.startswith("WITH") else sql
+        return f"WITH {recursive}{', '.join(definitions)} {body}"
+
+    def _cte(self, cte: Cte) -> Relation:
+        if cte in self._ctes:
+            return self._ctes[cte]
+        if cte.query in self._workspace.kept:
+            return self._workspace.kept[cte.query]
+        name = quote_name(self._namer(f"with {cte.name}"))
+        reading = f"SELECT * FROM {name}"
+        body = (
+            self._recursive(cte, reading)
+            if cte.recursive
+            else self.query(cte.query, companions=True)
+        )
+        self._ctes[cte] = Relation(reading, body.columns)
+        self._undeclared[cte] = f"{name} AS ({body.sql})"
+        if self._keep_ctes and len(cte.references) > 1:
+            self._store(cte.query, self.runnable(reading), body.columns)
+            self._ctes[cte] = self._workspace.kept[cte.query]
+        return self._ctes[cte]
+
+    def _recursive(self, cte: Cte, reading: str) -> Relation:
+        """DuckDB casts every round to the first one's types, so those must hold them all."""
+        union = cte.query
+        assert isinstance(union, SetOperation)
+        anchor = self.query(union.left)
+        columns = anchor.columns
+        for _ in range(_RECURSIVE_TYPE_ROUNDS):
+            self._ctes[cte] = Relation(reading, columns)
+            self._items.clear()
+            combined = self._combined(union, anchor, self.query(union.right), typed=True)
+            before, columns = columns, combined.columns
+            if [_typing(c) for c in before] == [_typing(c) for c in columns]:
+                return combined
+        raise NotSupportedError(
+            f"The types of {cte.name} change with each round of its recursion. Cast its columns."
+        )
+
+    def _combined(
+        self, operation: SetOperation, left: Relation, right: Relation, *, typed: bool = False
+    ) -> Relation:
+        outputs = self._names.outputs(operation)
+        branches = (operation.left, left), (operation.right, right)
+        lookups = [
+            dict(zip(self._names.outputs(query), relation.columns, strict=True))
+            for query, relation in branches
+        ]
+        namer = Namer()
+        columns = []
+        sides: tuple[list[tuple[str, Value]], ...] = [], []
+        for output in outputs:
+            name = quote_name(namer(output.name))
+            pair = [
+                found[b] if b else NULL for found, b in zip(lookups, output.branches, strict=True)
+            ]
+            pair, model = unify(pair)
+            model = model or _either(self.session, pair)
+            columns.append(model.at(name))
+            for side, value in zip(sides, pair, strict=True):
+                if operation.distinct or operation.operator != "UNION":
+                    value = groupable(value)
+                if (typed or value.kind is Kind.NULL) and model.kind is not Kind.NULL:
+                    known = model.type != "?"
+                    value = value.at(f"CAST({value.sql} AS {model.type})") if known else value
+                side.append((name, value))
+        a, b = (_selected(side, rel).sql for side, (_, rel) in zip(sides, branches, strict=True))
+        return Relation(
+            f"({a}) {operation.operator}{' ALL' * (not operation.distinct)} ({b})", columns
+        )
+
+    def _output(self, output: Output) -> Value:
+        if output.field:
+            return self.field(output.field)[0]
+        assert output.node is not None
+        if id(output.node) not in self._items:
+            self._items[id(output.node)] = self.expressions.value(output.node)
+        return self._items[id(output.node)]
+
+    def _select(self, select: Select, companions: bool, limited: bool) -> Relation:
+        tables = f" FROM {self._tables(select.tables)}" if select.tables else ""
+        outputs = self._names.outputs(select)
+        values = [self._output(output) for output in outputs]
+        if not values:
+            raise ProgrammingError("The select list leaves no columns.")
+        distinct, group = select.clause("distinct"), select.clause("group")
+        if distinct or group:
+            values = [replace(groupable(value), tagged=None) for value in values]
+        namer = Namer()
+        names = [quote_name(namer(output.name)) for output in outputs]
+        items = [f"{value.sql} AS {name}" for value, name in zip(values, names, strict=True)]
+        columns = []
+        for value, name in zip(values, names, strict=True):
+            hidden = quote_name(namer("tagged")) if companions and value.tagged else None
+            items += [f"{value.tagged} AS {hidden}"] if hidden else []
+            columns.append(value.at(name, tagged=hidden))
+
+        keys = _Keys(self.expressions, self._names, outputs, values)
+        start = "SELECT DISTINCT" if distinct else "SELECT"
+        if distinct and (on := distinct.args.get("on")):
+            start += f" ON ({', '.join(map(keys.grouping, on.expressions))})"
+        clauses = [f"{start} {', '.join(items)}{tables}"]
+        clauses += self._condition(select, "where")
+        clauses += [keys.group_by(group)] if group else []
+        clauses += self._condition(select, "having")
+        if windows := select.node.args.get("windows"):
+            named = (f"{quote_name(w.name)} AS {self.expressions.window(w)}" for w in windows)
+            clauses.append(f"WINDOW {', '.join(named)}")
+        clauses += self._condition(select, "qualify")
+        if sample := select.clause("sample"):
+            clauses.append(f"USING SAMPLE {to_sql(sample).partition('SAMPLE')[2]}")
+        if limited:
+            if order := select.clause("order"):
+                clauses.append(self.expressions.order_by(order, keys.sorting))
+            clauses += self._limit(select)
+        return Relation(" ".join(clauses), columns)
+
+    def _condition(self, select: Select, name: str) -> list[str]:
+        clause = select.clause(name)
+        return [f"{name.upper()} {self.expressions.value(clause.this).sql}"] if clause else []
+
+    def _limit(self, select: Select) -> list[str]:
+        clauses = []
+        if limit := select.clause("limit"):
+            options = limit.args.get("limit_options") or exp.LimitOptions()
+            if options.args.get("with_ties") or limit.args.get("expressions"):
+                raise NotSupportedError(
+                    "WITH TIES is not supported. Use QUALIFY rank() OVER (...)."
+                )
+            count = limit.args.get("count") or limit.args.get("expression")
+            sql = "ALL" if count and count.name.upper() == "ALL" else None
+            sql = sql or (self.expressions.value(count).sql if count else "1")
+            clauses.append(f"LIMIT {sql}{' %' * bool(options.args.get('percent'))}")
+        if offset := select.clause("offset"):
+            clauses.append(f"OFFSET {self.expressions.value(offset.expression).sql}")
+        return clauses
+
+    def _tables(self, tables: From) -> str:
+        if not isinstance(tables, Join):
+            return self.source(tables)
+        left, right = self._tables(tables.left), self._tables(tables.right)
+        if tables.kind == "COMMA":
+            return f"{left} CROSS JOIN {f'({right})' if isinstance(tables.right, Join) else right}"
+        conditions = [self.expressions.value(tables.on).sql] if tables.on else []
+        pairs = self._names.using(tables)
+        for position, (a, b) in enumerate(pairs, 1):
+            operator = ">=" if tables.kind.startswith("ASOF") and position == len(pairs) else "="
+            conditions.append(compare(self.field(a)[0], operator, self.field(b)[0]))
+        right = f"({right})" if isinstance(tables.right, Join) else right
+        on = f" ON {' AND '.join(conditions)}" if conditions else ""
+        return f"{left} {tables.kind} JOIN {right}{on}"
+
+    def _generated(self, source: Generated, alias: str) -> str:
+        node, expressions = source.node, self.expressions
+        namer = Namer()
+        names = [quote_name(namer(found.name)) for found in self._names.fields(source)]
+        places = [f"{alias}.{name}" for name in names]
+        if isinstance(node, exp.Values):
+            rows = [list(map(expressions.value, r.expressions or [r])) for r in node.expressions]
+            if any(len(row) != len(names) for row in rows):
+                raise ProgrammingError("The rows of VALUES have different lengths.")
+            unified = [unify(column) for column in zip(*rows, strict=True)]
+            columns = [
+                (model or _either(self.session, values)).at(place)
+                for (values, model), place in zip(unified, places, strict=True)
+            ]
+            cells = zip(*(values for values, _ in unified), strict=True)
+            sql = (
+                f"(VALUES {', '.join('(' + ', '.join(v.sql for v in row) + ')' for row in cells)})"
+            )
+        elif isinstance(node, exp.Unnest):
+            items = expressions.value(node.expressions[0])
+            if has_documents(items) and items.kind is not Kind.LIST:
+                listed, read = expressions.documents.tagged_elements(items)
+                element = read(places[0])
+            elif items.kind in (Kind.LIST, Kind.NULL) or items.type == "?":
+                listed, element = items.sql, element_of(items, places[0])
+            else:
+                raise ProgrammingError(f"UNNEST needs a list, and {items.label} is {items.type}.")
+            columns = [element, *(Value(place, "BIGINT") for place in places[1:])]
+            numbered = f", generate_subscripts({listed}, 1)" * (len(names) > 1)
+            sql = f"(SELECT unnest({listed}){numbered})"
+        else:
+            arguments = list(map(expressions.value, node.expressions))
+            series = compose(self.session, lambda sql: f"{node.name}({', '.join(sql)})", arguments)
+            columns, sql = [element_of(series, places[0])], series.sql
+        self._columns[source] = columns
+        return f"{sql} AS {alias}({', '.join(names)})"
+
+
+class _Keys:
+    """The keys of GROUP BY and ORDER BY, which may name or number the select list's items."""
+
+    def __init__(
+        self, expressions: Expressions, names: Names, outputs: list[Output], values: list[Value]
+    ) -> None:
+        self._expressions = expressions
+        self._names = names
+        self._outputs = outputs
+        self._values = values
+
+    def group_by(self, group: Node) -> str:
+        if group.args.get("all"):
+            return "GROUP BY ALL"
+        parts = [
+            key
+            for name in ("expressions", "grouping_sets", "cube", "rollup")
+            for key in group.args.get(name) or ()
+        ]
+        return f"GROUP BY {', '.join(map(self.grouping, parts))}"
+
+    def grouping(self, node: Node) -> str:
+        if isinstance(node, exp.Rollup | exp.Cube | exp.GroupingSets | exp.Tuple):
+            keyword = {"groupingsets": "GROUPING SETS", "tuple": ""}.get(node.key, node.key.upper())
+            return f"{keyword}({', '.join(map(self.grouping, node.expressions))})"
+        position = self._position(node, "GROUP BY")
+        if position is None:
+            return self._expressions.key(node, lambda value: groupable(value).sql)
+        return str(position + 1)
+
+    def sorting(self, node: Node) -> str:
+        if isinstance(node, exp.Var):
+            for value in self._values:
+                if sort_key_of(value) != value.sql:
+                    raise NotSupportedError(f"ORDER BY ALL cannot sort {value.label}. Name it.")
+            return "ALL"
+        position = self._position(node, "ORDER BY")
+        if position is None:
+            return self._expressions.key(node, sort_key_of)
+        value = self._values[position]
+        key = sort_key_of(value)
+        return str(position + 1) if key == value.sql else key
+
+    def _position(self, node: Node, clause: str) -> int | None:
+        if isinstance(node, exp.Literal) and node.name.isdigit() and not node.is_string:
+            position = int(node.name) - 1
+            if fixed_prefix(self._outputs) <= position < len(self._outputs):
+                raise position_error(f"{clause} {node.name}")
+            if not 0 <= position < len(self._outputs):
+                raise ProgrammingError(f"{clause} {node.name}: the select list has no such item.")
+            return position
+        found = self._names.reference(node)
+        if found and not found.steps and isinstance(item := found.target, Output):
+            same = (
+                o is item or (o.node is item.node and o.node is not None) for o in self._outputs
+            )
+            return next(itertools.compress(itertools.count(), same), None)
+        return None
+
+
+def _selected(items: Sequence[tuple[str, Value]], relation: Relation) -> Relation:
+    """A relation with other columns, computed from its own."""
+    columns = [value.at(name) for name, value in items]
+    unchanged = [(name, value.sql) for name, value in items] == [
+        (c.sql, c.sql) for c in relation.columns
+    ]
+    if unchanged and not any(column.tagged for column in relation.columns):
+        return Relation(relation.sql, columns)
+    listed = ", ".join(f"{value.sql} AS {name}" for name, value in items)
+    return Relation(f"SELECT {listed} FROM ({relation.sql})", columns)
+
+
+def _either(session: Callable[[], Session], values: Sequence[Value]) -> Value:
+    by_type = {value.type: value for value in values}
+    return compose(session, lambda sql: f"coalesce({', '.join(sql)})", list(by_type.values()))
+
+
+def _typing(value: Value) -> tuple[Any, ...]:
+    return value.type, value.role, value.origins

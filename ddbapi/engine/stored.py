@@ -1,0 +1,153 @@
+"""What was read of one table, as DuckDB sees it."""
+
+from __future__ import annotations
+
+import enum
+import re
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ddbapi.dynamodb.numbers import profile_numbers
+from ddbapi.engine.arrays import Form, arrow_type, build_column
+from ddbapi.engine.database import Session
+from ddbapi.engine.literals import text_literal
+from ddbapi.engine.spool import Spool
+from ddbapi.model.paths import Path, Step, show_path
+from ddbapi.model.types import Shape
+from ddbapi.sql.dialect import quote_name
+
+_Column = tuple[Path, Form]
+
+
+class Each(enum.Enum):
+    """A step to all of a document's children, as a JSON path over its tagged form."""
+
+    ELEMENT = "$.L[*]"
+    MEMBER = "$.M.*"
+
+
+Steps = tuple[Step | Each, ...]
+
+
+class Namer:
+    """Hands out names that stay apart in DuckDB, which ignores case even within quotes."""
+
+    def __init__(self) -> None:
+        self._taken: dict[str, int] = {}
+
+    def __call__(self, wanted: str) -> str:
+        name = re.sub(r"[\x00-\x1f#]", "_", wanted[:60]) or "_"
+        count = self._taken[name.lower()] = self._taken.get(name.lower(), 0) + 1
+        return name if count == 1 else f"{name}#{count}"
+
+
+def pointer(steps: Path) -> str:
+    """The JSON pointer to a path's value in a tagged document."""
+    return "".join(
+        f"/L/{step}"
+        if isinstance(step, int)
+        else "/M/" + step.replace("~", "~0").replace("/", "~1")
+        for step in steps
+    )
+
+
+class _Stream:
+    """An Arrow stream that starts afresh each time, as DuckDB may read a view more than once."""
+
+    def __init__(self, spool: Spool, columns: dict[_Column, str]) -> None:
+        self._spool = spool
+        self._columns = [(path, spool.shapes.get(path, Shape()), form) for path, form in columns]
+        types = [arrow_type(shape, form) for _, shape, form in self._columns]
+        self._schema = pa.schema(zip(columns.values(), types, strict=True))
+
+    def __arrow_c_schema__(self) -> Any:
+        return self._schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        reader = pa.RecordBatchReader.from_batches(self._schema, self._batches())
+        return reader.__arrow_c_stream__(requested_schema)
+
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        for chunk in self._spool.chunks():
+            arrays = [
+                build_column(chunk.arrays.get(path, {}), chunk.size, shape, form)
+                for path, shape, form in self._columns
+            ]
+            yield pa.RecordBatch.from_arrays(arrays, schema=self._schema)
+
+
+class StoredTable:
+    """Columns are added as the translation asks for them, so DuckDB gets no others."""
+
+    def __init__(self, view: str, spool: Spool, paths: Collection[Path], whole: bool) -> None:
+        self.view = view
+        self.spool = spool
+        self._paths = paths
+        self._whole = whole
+        self._namer = Namer()
+        self._columns: dict[_Column, str] = {}
+        self._inner_shapes: dict[tuple[Path, Steps], Shape] = {}
+
+    def decoded_part(self, path: Path) -> Path:
+        """The longest start of a path that the spool has as a column. It may be empty."""
+        while path and path not in self._paths and not (self._whole and len(path) == 1):
+            path = path[:-1]
+        return path
+
+    def shape(self, path: Path) -> Shape:
+        return self.spool.shapes.get(path, Shape())
+
+    def column(self, path: Path, form: Form = Form.VALUE) -> str:
+        if (path, form) not in self._columns:
+            name = str(path[0]) if len(path) == 1 else show_path(path)
+            self._columns[path, form] = self._namer(name)
+        return quote_name(self._columns[path, form])
+
+    def register(self, session: Session) -> None:
+        if not self._columns:
+            self.column(("",))  # a table needs a column even to be counted
+        session.register(self.view, _Stream(self.spool, self._columns))
+
+    def shape_inside(self, session: Session, path: Path, steps: Steps) -> Shape:
+        """The shape of the values that lie at `steps` inside the documents at `path`."""
+        if (path, steps) not in self._inner_shapes:
+            values = self._values_inside(session, path, steps)
+            found = session.table(
+                "SELECT DISTINCT split_part(v, '\"', 2), CASE WHEN v LIKE '{\"N\"%' THEN v[7:-3] "
+                f"WHEN v LIKE '{{\"NS\"%' THEN v[9:-4] END FROM ({values}) WHERE v IS NOT NULL"
+            )
+            tags = frozenset(pc.unique(found.column(0)).to_pylist()) - {"NULL"}
+            numbers = pc.list_flatten(pc.split_pattern(found.column(1).combine_chunks(), '","'))
+            self._inner_shapes[path, steps] = Shape(tags, profile_numbers(numbers)[1])
+        return self._inner_shapes[path, steps]
+
+    def keys_inside(self, session: Session, path: Path, steps: Steps, like: str) -> list[str]:
+        """The keys of the maps at `steps` that equal `like`, ignoring case."""
+        values = self._values_inside(session, path, steps)
+        found = session.table(
+            f"SELECT DISTINCT k FROM (SELECT unnest(json_keys(v, '/M')) AS k FROM ({values})) "
+            f"WHERE lower(k) = lower({text_literal(like)})"
+        )
+        keys: list[str] = found.column(0).to_pylist()
+        return keys
+
+    def _values_inside(self, session: Session, path: Path, steps: Steps) -> str:
+        session.register("ddb_documents", _Stream(self.spool, {(path, Form.TAGGED): "v"}))
+        query = "SELECT v FROM ddb_documents"
+        for step in steps:
+            where = step.value if isinstance(step, Each) else pointer((step,))
+            value = f"json_extract(v, {text_literal(where)})"
+            value = f"unnest({value})" if isinstance(step, Each) else value
+            query = f"SELECT CAST({value} AS VARCHAR) AS v FROM ({query})"
+        return query
+
+
+class Origin(NamedTuple):
+    """Where in the stored items a document may have come from."""
+
+    table: StoredTable
+    path: Path
+    steps: Steps = ()

@@ -1,0 +1,143 @@
+"""DuckDB's Arrow arrays as users get them: Python values, Arrow or pandas."""
+
+from __future__ import annotations
+
+import contextlib
+import datetime
+import uuid
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from ddbapi.engine.arrays import DOCUMENT
+from ddbapi.engine.database import map_text
+from ddbapi.engine.values import DOCUMENT_TYPE
+from ddbapi.errors import DataError, InterfaceError, NotSupportedError
+from ddbapi.model.values import Tagged, parse_tagged, tagged_json, to_python
+
+_parse_all = msgspec.json.Decoder(list[Tagged | None]).decode
+_Convert = Callable[[Any], Any]
+
+
+def type_name(duckdb_type: Any) -> str:
+    return str(duckdb_type).replace(DOCUMENT_TYPE, "JSON").replace('"NULL"', "VARCHAR")
+
+
+def python_values(array: pa.Array, duckdb_type: Any) -> list[Any]:
+    kind = array.type
+    values: list[Any]
+    if kind == DOCUMENT:
+        texts = array.flatten()[0].fill_null("null").to_numpy(zero_copy_only=False).tolist()
+        return [tagged and to_python(tagged) for tagged in _parse_all(f"[{','.join(texts)}]")]
+    if pa.types.is_decimal(kind):
+        # Values repeat, and Decimals are slow to make.
+        encoded = array.cast(pa.string()).dictionary_encode()
+        number = int if str(duckdb_type).endswith("HUGEINT") else Decimal
+        distinct = [*map(number, encoded.dictionary.to_numpy(zero_copy_only=False).tolist()), None]
+        positions = encoded.indices.fill_null(len(distinct) - 1).to_numpy().tolist()
+        return list(map(distinct.__getitem__, positions))
+    is_plain = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
+    if pa.types.is_string(kind) or (is_plain and not array.null_count):
+        values = array.to_numpy(zero_copy_only=False).tolist()
+    else:
+        try:
+            values = array.to_pylist()
+        except (OverflowError, ValueError) as error:
+            raise DataError(
+                f"A {type_name(duckdb_type)} does not fit Python's type: {error}"
+            ) from error
+    convert = _converter(duckdb_type)
+    return list(map(convert, values)) if convert else values
+
+
+def _converter(duckdb_type: Any) -> _Convert | None:
+    """What turns Arrow's Python value into DuckDB's own, where they differ."""
+    if isinstance(duckdb_type, str):
+        return None
+    kind = duckdb_type.id
+    convert: _Convert | None = _SCALARS.get(kind)
+    if str(duckdb_type) == DOCUMENT_TYPE:
+        return lambda value: value and to_python(parse_tagged(value["ddb_document"]))
+    if kind in ("list", "array") and (each := _converter(duckdb_type.children[0][1])):
+        return lambda values: values and list(map(each, values))
+    if kind == "map":
+        key, member = (_converter(child) or _same for _, child in duckdb_type.children)
+        return lambda pairs: None if pairs is None else {key(k): member(v) for k, v in pairs}
+    if kind == "struct":
+        members = [_converter(child) or _same for _, child in duckdb_type.children]
+        if any(member is not _same for member in members):
+            return lambda value: (
+                value
+                and {
+                    name: member(v)
+                    for member, (name, v) in zip(members, value.items(), strict=True)
+                }
+            )
+    return convert and (lambda value: None if value is None else convert(value))
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _timedelta(interval: Any) -> datetime.timedelta:
+    days = 30 * interval.months + interval.days
+    return datetime.timedelta(days, microseconds=interval.nanoseconds // 1000)
+
+
+_SCALARS: dict[str, _Convert] = {
+    "hugeint": int,
+    "uhugeint": int,
+    "uuid": uuid.UUID,
+    "interval": _timedelta,
+}
+
+
+def public_array(array: pa.Array) -> pa.Array:
+    """The array with each document as plain JSON text."""
+    kind = array.type
+    if "ddb_document" not in str(kind):
+        return array
+    if kind == DOCUMENT:
+        return map_text(lambda text: tagged_json(parse_tagged(text)), array.flatten()[0])
+    array = pa.concat_arrays([array])  # Arrow rebuilds only arrays that are not slices
+    if pa.types.is_list(kind):
+        return pa.ListArray.from_arrays(
+            array.offsets, public_array(array.values), mask=array.is_null()
+        )
+    if pa.types.is_struct(kind):
+        members = list(map(public_array, array.flatten()))
+        return pa.StructArray.from_arrays(members, [f.name for f in kind], mask=array.is_null())
+    raise NotSupportedError(f"Documents inside {kind} cannot be fetched as Arrow.")
+
+
+def to_dataframe(table: pa.Table, duckdb_types: list[Any]) -> Any:
+    try:
+        import pandas as pd
+    except ImportError as error:
+        raise InterfaceError("fetch_df() needs pandas: install the `pandas` extra.") from error
+
+    def series(column: pa.ChunkedArray, duckdb_type: Any) -> Any:
+        if str(duckdb_type) == "HUGEINT":
+            with contextlib.suppress(pa.ArrowInvalid):
+                column = column.cast(pa.int64())
+        kind = column.type
+        if pa.types.is_nested(kind) or pa.types.is_decimal(kind) or pa.types.is_interval(kind):
+            values = [v for chunk in column.chunks for v in python_values(chunk, duckdb_type)]
+            return pd.Series(values, dtype=None if pa.types.is_interval(kind) else object)
+        # pandas would hold integers with gaps as floats, which rounds the long ones.
+        if column.null_count and pa.types.is_signed_integer(kind):
+            return column.cast(pa.int64()).to_pandas(types_mapper=lambda _: pd.Int64Dtype())
+        if column.null_count and pa.types.is_unsigned_integer(kind):
+            return column.cast(pa.uint64()).to_pandas(types_mapper=lambda _: pd.UInt64Dtype())
+        if column.null_count and pa.types.is_boolean(kind):
+            return column.to_pandas(types_mapper=lambda _: pd.BooleanDtype())
+        return column.to_pandas()
+
+    pairs = zip(table.columns, duckdb_types, strict=True)
+    frame = pd.DataFrame({i: series(*pair) for i, pair in enumerate(pairs)}, copy=False)
+    frame.columns = pd.Index(table.column_names)
+    return frame

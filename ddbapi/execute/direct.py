@@ -1,0 +1,123 @@
+"""Answers a small read by key without the engine, when the plan leaves the engine nothing to do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+
+from ddbapi.dynamodb.decoder import PageDecoder
+from ddbapi.dynamodb.metadata import sample_table
+from ddbapi.dynamodb.splits import Outcome, Page
+from ddbapi.engine.arrays import build_column
+from ddbapi.execute.result import Result, SmallResult
+from ddbapi.execute.run import Run
+from ddbapi.model.numbers import EXACT, number_text
+from ddbapi.model.tables import expected_shape
+from ddbapi.model.types import Role, Shape
+from ddbapi.model.values import Item, Tagged, tagged_text, to_python
+from ddbapi.plan.access import Access
+from ddbapi.plan.plan import Plan, TablePlan
+from ddbapi.sql.tree import Select
+
+_LARGEST_PAGE = 64_000  # bytes; beyond it Arrow is quicker than Python
+
+
+def may_answer_directly(plan: Plan, access: Access) -> bool:
+    read, select = access.read, plan.tree.root
+    if plan.listed is None or plan.has_guessed or read.segments or read.is_empty or read.fetches:
+        return False
+    assert isinstance(select, Select)
+    (table,) = plan.tables.values()
+    if len(access.settled) != len(table.stage.conjuncts):
+        return False
+    if select.clause("order") and not access.in_order:
+        return False
+    return not select.clause("limit") or (access.stop is not None and len(read.keys) <= 1)
+
+
+def answer_directly(run: Run, plan: Plan, access: Access, first: Outcome) -> Result | None:
+    """None if there is more to read, or if a name needs more than an exact match."""
+    page = first.page
+    has_enough = access.stop is not None and page.size >= access.stop.rows
+    if first.errands or (first.rest and not has_enough) or len(page.items) > _LARGEST_PAGE:
+        return None
+    (table,) = plan.tables.values()
+    items = page.decode()
+    columns = _columns(run, plan, table, items)
+    if columns is None:
+        return None
+    values, shapes = [], []
+    for _, attribute in columns:
+        tagged = [item.get(attribute, _MISSING) for item in items]
+        shape = Shape.of(tagged)
+        values.append(list(map(_reader(shape), tagged)))
+        shapes.append(
+            shape if shape.tags else expected_shape(table.table, table.sample, (attribute,))
+        )
+
+    def to_arrow() -> list[pa.Array]:
+        return _arrays(table, page, [attribute for _, attribute in columns], shapes)
+
+    rows = list(zip(*values, strict=True))
+    return SmallResult([name for name, _ in columns], [s.type_name for s in shapes], rows, to_arrow)
+
+
+_MISSING: Tagged = {"NULL": True}
+
+
+def _columns(
+    run: Run, plan: Plan, table: TablePlan, items: list[Item]
+) -> list[tuple[str, str]] | None:
+    seen = set(table.table.keys.by_name).union(*items)
+    listed = plan.listed or ()
+    if absent := {column[1] for column in listed if column} - seen:
+        if not absent.issubset(sample_table(run.gateway, table.table).names):
+            return None
+    everything = table.table.in_column_order(seen | absent) if None in listed else ()
+    if None in listed and not items and table.sample.names:
+        return None
+    return [
+        c
+        for column in listed
+        for c in ([column] if column else zip(everything, everything, strict=True))
+    ]
+
+
+def _reader(shape: Shape) -> Callable[[Tagged], Any]:
+    name, role = shape.column_type
+    if role is Role.MIXED:
+        return tagged_text
+    if role is Role.DOCUMENT or name.startswith("BIGINT") or shape.tags.isdisjoint(("N", "NS")):
+        return to_python
+    unit = Decimal(1).scaleb(-shape.numbers.scale)
+
+    def convert(number: Decimal) -> Any:
+        if role is Role.DIGITS:
+            return number_text(number)
+        return float(number) if name.startswith("DOUBLE") else number.quantize(unit, context=EXACT)
+
+    def read(tagged: Tagged) -> Any:
+        value = to_python(tagged, Decimal)
+        return (
+            list(map(convert, value))
+            if isinstance(value, list)
+            else None
+            if value is None
+            else convert(value)
+        )
+
+    return read
+
+
+def _arrays(table: TablePlan, page: Page, names: list[str], shapes: list[Shape]) -> list[pa.Array]:
+    paths = [(name,) for name in names]
+    chunk = PageDecoder(table.table.name, paths, table.sample, discover=False).decode(page)
+    return [
+        build_column(chunk.arrays.get(path, {}), page.size, shape)
+        if shape.tags
+        else pa.nulls(page.size, pa.string())
+        for path, shape in zip(paths, shapes, strict=True)
+    ]

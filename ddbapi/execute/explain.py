@@ -1,0 +1,133 @@
+"""EXPLAIN: how each table would be read, without reading it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ddbapi.dynamodb.expressions import projected_paths
+from ddbapi.execute.preparation import prepare
+from ddbapi.execute.result import Result, SmallResult
+from ddbapi.execute.run import Run
+from ddbapi.model.paths import show_name, show_path
+from ddbapi.model.predicates import ALWAYS, Test, show_value
+from ddbapi.model.reads import KeyRange, Read
+from ddbapi.plan.access import Access, lookup_budget
+from ddbapi.plan.plan import Plan, TablePlan
+from ddbapi.plan.schedule import next_to_read, useful_feeds
+from ddbapi.sql.dialect import show
+from ddbapi.sql.functions import AGGREGATES, calls_any
+from ddbapi.sql.tree import Join, Query, QueryTree, SetOperation, TableUse
+
+_SHOWN_RANGES = 3
+_LONGEST_CONDITION = 200
+_CLAUSES = {"group": "GROUP BY", "having": "HAVING", "qualify": "QUALIFY", "distinct": "DISTINCT"}
+_CLAUSES |= {"order": "ORDER BY", "limit": "LIMIT", "offset": "OFFSET"}
+
+
+def explain(run: Run, tree: QueryTree) -> Result:
+    plan, unread = prepare(run, tree)
+    lines = []
+    while unread:
+        uses = next_to_read(plan, unread, run.options)
+        for use in uses:
+            details = _details(run, plan.tables[use], unread[use], unread)
+            lines += [_heading(plan.tables[use], unread[use].read), *(f"  {d}" for d in details)]
+        unread = {use: access for use, access in unread.items() if use not in uses}
+    lines.append(f"Locally: {', '.join(_local_work(plan)) or 'the select list'}")
+    return SmallResult.of_text(["plan"], [(line,) for line in lines])
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _heading(plan: TablePlan, read: Read) -> str:
+    name = show_name(plan.table.name)
+    if plan.use.alias != plan.use.table:
+        name += f" AS {show_name(plan.use.alias)}"
+    if read.is_empty:
+        return f"{name}: no read, as no item can match"
+    where = f" on index {read.index.name}" if read.index else ""
+    reads = []
+    if read.segments:
+        reads.append(f"Scan{where}, {_count(read.segments, 'segment')}")
+    if read.keys:
+        action = "GetItem" if len(read.keys) == 1 else "BatchGetItem"
+        reads.append(f"{action}, {_count(len(read.keys), 'key')}")
+    if read.ranges:
+        reads.append(f"Query{where}, {_count(len(read.ranges), 'key range')}")
+    return f"{name}: {' and '.join(reads)}"
+
+
+def _details(
+    run: Run, plan: TablePlan, access: Access, unread: dict[TableUse, Access]
+) -> Iterator[str]:
+    read = access.read
+    for feed in useful_feeds(plan, access, run.options):
+        if feed.after.isdisjoint(unread):
+            origin = "the subquery" if isinstance(feed.origin, Query) else feed.origin.alias
+            yield (
+                f"look-ups instead: by {', '.join(map(show_path, feed.paths))}, if "
+                f"{origin or 'the subquery'} gives at most {lookup_budget(plan):,} values"
+            )
+    ranges = [*map(KeyRange, read.keys[:_SHOWN_RANGES]), *read.ranges[:_SHOWN_RANGES]]
+    for key_range in ranges:
+        yield f"key: {_key_condition(read, key_range)}"
+    if more := len(read.keys) + len(read.ranges) - len(ranges):
+        yield f"key: and {more:,} more"
+    if read.backward:
+        yield "order: by sort key, descending"
+    if read.fetches:
+        yield "fetch: items from the table by BatchGetItem, as the index lacks attributes"
+    if read.filter != ALWAYS and (read.segments or read.ranges):
+        yield f"pushed filter: {read.filter}"
+    if not read.is_empty:
+        yield f"attributes: {_attributes(plan, read)}"
+    if access.stop:
+        each = " of each key range" * access.stop.per_range
+        yield f"stops after: {_count(access.stop.rows, 'row')}{each}"
+    for stage in plan.stage.certain_stages():
+        for node, _ in stage.conjuncts:
+            if not any(node is settled for settled in access.settled):
+                text = show(node)
+                yield f"checked locally: {text[:_LONGEST_CONDITION]}{'...' * (len(text) > _LONGEST_CONDITION)}"
+    for index, reason in access.passed_over.items():
+        yield f"index {index} passed over: {reason}"
+
+
+def _key_condition(read: Read, key_range: KeyRange) -> str:
+    pairs = zip(read.schema.by_name, key_range.equal, strict=False)
+    tests = [str(Test((name,), "in", (value,))) for name, value in pairs]
+    if (test := key_range.test) and test.operator == "between":
+        low, high = map(show_value, test.values)
+        tests.append(f"{show_path(test.path)} BETWEEN {low} AND {high}")
+    elif test:
+        tests.append(str(test))
+    return " AND ".join(tests)
+
+
+def _attributes(plan: TablePlan, read: Read) -> str:
+    if read.paths == ():
+        return "none, items are only counted"
+    paths = read.paths and projected_paths(read.paths)
+    if paths:
+        return ", ".join(map(show_path, paths))
+    if plan.needs.late and read.segments + len(read.ranges):
+        return (
+            f"all, as the sample has no exact {', '.join(map(show_name, sorted(plan.needs.late)))}"
+        )
+    return "all"
+
+
+def _local_work(plan: Plan) -> list[str]:
+    work: dict[str, None] = {}
+    for select in reversed(plan.tree.selects):
+        found = ["joins"] * isinstance(select.tables, Join) + ["subqueries"] * bool(
+            select.subqueries
+        )
+        if any(calls_any(item, AGGREGATES) for item in select.node.expressions):
+            found.append("aggregates")
+        found += [name for clause, name in _CLAUSES.items() if select.clause(clause)]
+        found += [c.operator for c in select.consumers if isinstance(c, SetOperation)]
+        work |= dict.fromkeys(found)
+    return list(work)

@@ -1,0 +1,42 @@
+"""Gets the facts that a statement's plan needs, and no more."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ddbapi.dynamodb.expressions import fit_filter
+from ddbapi.dynamodb.metadata import find_table, sample_table
+from ddbapi.execute.run import Run
+from ddbapi.model.predicates import ALWAYS, Predicate
+from ddbapi.model.tables import NO_SAMPLE
+from ddbapi.plan.access import Access, choose_access
+from ddbapi.plan.plan import Plan, TablePlan, make_plan
+from ddbapi.sql.tree import QueryTree, TableUse
+
+
+def prepare(run: Run, tree: QueryTree) -> tuple[Plan, dict[TableUse, Access]]:
+    tables = tuple(find_table(run.gateway, use.table) for use in tree.uses)
+    if len(tables) == 1:
+        # A sample may cost more than a read by key, so try to do without.
+        plan = make_plan(tree, tables, (NO_SAMPLE,))
+        ((use, table_plan),) = plan.tables.items()
+        access = access_for(run, plan, table_plan)
+        read = access.read
+        by_table_key = not (read.index or read.segments or read.is_empty)
+        if by_table_key and not plan.has_guessed and not (read.ranges and table_plan.needs.late):
+            return plan, {use: access}
+    plan = make_plan(tree, tables, tuple(sample_table(run.gateway, table) for table in tables))
+    return plan, {use: access_for(run, plan, table_plan) for use, table_plan in plan.tables.items()}
+
+
+def access_for(
+    run: Run, plan: Plan, table: TablePlan, fed: Sequence[Predicate] = (), *, may_fetch: bool = True
+) -> Access:
+    constants = functools.partial(run.constant, plan.tree)
+    access = choose_access(table, constants, run.options, fed, may_fetch=may_fetch)
+    if access.read.filter != ALWAYS:
+        fitted = fit_filter(access.read.filter, table.table.keys.by_name)
+        access.read = replace(access.read, filter=fitted)
+    return access

@@ -1,0 +1,123 @@
+"""Runs the splits of reads on threads, into spools."""
+
+from __future__ import annotations
+
+import queue
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ddbapi.dynamodb.decoder import PageDecoder
+from ddbapi.dynamodb.splits import KeyBatch, Outcome, Split
+from ddbapi.engine.spool import Order, Spool
+from ddbapi.execute.run import Run
+from ddbapi.plan.access import Stop
+
+_THREADS = 32
+_FIRST_FILTERED_PAGE = 100
+_LARGEST_LIMITED_PAGE = 10_000
+
+
+@dataclass
+class Job:
+    """One read in progress."""
+
+    splits: Sequence[Split]
+    decoder: PageDecoder
+    spool: Spool
+    first: Outcome | None = None  # of the only split, if its first request has been sent
+    fetch_budget: float = float("inf")  # the items that it may still fetch through an index
+
+    @property
+    def is_abandoned(self) -> bool:
+        return self.fetch_budget < 0
+
+
+class _Task(NamedTuple):
+    job: Job
+    split: Split
+    order: Order  # its split and page, then its place among errands
+
+
+def read_fully(run: Run, jobs: Sequence[Job]) -> None:
+    _Crew(run).finish([task for job in jobs for task in _tasks(job)])
+
+
+def read_until(run: Run, job: Job, stop: Stop, is_enough: Callable[[], bool]) -> None:
+    """Read in rounds that start small and grow, until there are enough rows."""
+    waiting = deque(_tasks(job))
+    width, page_size = 1, max(stop.rows, _FIRST_FILTERED_PAGE)
+    next_check = stop.rows
+    while waiting:
+        if stop.by_items:
+            page_size = stop.rows - job.spool.size
+        crew = _Crew(run, page_size if page_size <= _LARGEST_LIMITED_PAGE else None, pause=True)
+        crew.finish([waiting.popleft() for _ in range(min(width, len(waiting)))])
+        waiting.extendleft(sorted(crew.paused, key=lambda task: task.order, reverse=True))
+        if waiting and job.spool.size >= next_check:
+            if stop.by_items or is_enough():
+                return
+            # Each check goes over all that was read, so they must grow further apart.
+            next_check = job.spool.size + job.spool.size // 4 + 1
+        width, page_size = min(2 * width, _THREADS), 4 * page_size
+
+
+def _tasks(job: Job) -> list[_Task]:
+    return [_Task(job, split, (number, 0)) for number, split in enumerate(job.splits)]
+
+
+class _Crew:
+    """Runs tasks, and those that follow from them. With `pause`, later pages are only noted."""
+
+    def __init__(self, run: Run, page_size: int | None = None, pause: bool = False) -> None:
+        self.paused: list[_Task] = []
+        self._run = run
+        self._gateway = run.gateway
+        self._page_size = page_size
+        self._pause = pause
+
+    def finish(self, tasks: list[_Task]) -> None:
+        if len(tasks) == 1:  # most small reads end with this request, and need no thread
+            first, tasks = tasks[0], []
+            self._perform(first, tasks.append)
+        if tasks:
+            self._finish_on_threads(tasks)
+
+    def _finish_on_threads(self, tasks: list[_Task]) -> None:
+        # A task's followers are queued before it ends, so an empty queue means all are done.
+        futures: queue.SimpleQueue[Future[None]] = queue.SimpleQueue()
+        ended: queue.SimpleQueue[Future[None]] = queue.SimpleQueue()
+        pool = ThreadPoolExecutor(_THREADS, thread_name_prefix="ddbapi")
+
+        def start(task: _Task) -> None:
+            future = pool.submit(self._perform, task, start)
+            futures.put(future)
+            future.add_done_callback(ended.put)
+
+        try:
+            for task in tasks:
+                start(task)
+            while not futures.empty():
+                futures.get()
+                ended.get().result()
+        except BaseException:
+            self._run.stopped.set()
+            pool.shutdown(wait=False, cancel_futures=True)
+            raise
+        pool.shutdown()
+
+    def _perform(self, task: _Task, start: Callable[[_Task], None]) -> None:
+        job, split, order = task
+        if job.is_abandoned:
+            return
+        outcome, job.first = job.first or split.run(self._gateway, self._page_size), None
+        if not isinstance(split, KeyBatch):
+            job.fetch_budget -= sum(len(e.keys) for e in outcome.errands if isinstance(e, KeyBatch))
+        if outcome.rest:  # asked for before this page is decoded, so that the two overlap
+            following = _Task(job, outcome.rest, (order[0], order[1] + 1))
+            (self.paused.append if self._pause else start)(following)
+        for number, errand in enumerate(outcome.errands):
+            start(_Task(job, errand, (*order, number)))
+        job.spool.add(order, job.decoder.decode(outcome.page))

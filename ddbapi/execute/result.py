@@ -1,0 +1,145 @@
+"""A statement's result, which can be fetched as rows and as Arrow in any mix."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from ddbapi.execute.conversion import public_array, python_values, to_dataframe
+
+Row = tuple[Any, ...]
+_ROWS_AT_ONCE = 4096
+
+
+class Result:
+    """Rows are made from Arrow a block at a time, as they are asked for."""
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        type_names: Sequence[str],
+        duckdb_types: list[Any],
+        schema: pa.Schema | None,
+        batches: Iterator[pa.RecordBatch],
+    ) -> None:
+        self.names = names
+        self.type_names = type_names
+        self.size: int | None = None  # known once the last batch has been seen
+        self.position = 0
+        self._duckdb_types = duckdb_types
+        self._schema = schema
+        self._source = batches
+        self._seen = 0
+        self._waiting: deque[pa.RecordBatch] = deque()
+        self._rows: deque[Row] = deque()  # the first of the rows that are waiting
+        self._skip = 0  # the rows of the first waiting batch that have been fetched
+
+    def look_ahead(self, batches: int) -> None:
+        while self.size is None and len(self._waiting) < batches:
+            batch = next(self._source, None)
+            if batch is None:
+                self.size = self._seen
+            elif batch.num_rows:
+                self._seen += batch.num_rows
+                self._waiting.append(batch)
+
+    def rows(self, count: int | None) -> list[Row]:
+        """The next `count` rows, or all that remain."""
+        found: list[Row] = []
+        while count is None or len(found) < count:
+            self.look_ahead(1)
+            if not self._waiting:
+                break
+            batch = self._waiting[0]
+            wanted = batch.num_rows - self._skip
+            wanted = wanted if count is None else min(wanted, count - len(found))
+            if wanted > len(self._rows):
+                block = batch.slice(self._skip + len(self._rows), max(wanted, _ROWS_AT_ONCE))
+                columns = map(python_values, block.columns, self._duckdb_types)
+                self._rows.extend(zip(*columns, strict=True))
+            if wanted == len(self._rows):
+                found += self._rows
+                self._rows.clear()
+            else:
+                found += [self._rows.popleft() for _ in range(wanted)]
+            self._skip += wanted
+            if self._skip == batch.num_rows:
+                self._waiting.popleft()
+                self._skip = 0
+        self.position += len(found)
+        return found
+
+    def schema(self) -> pa.Schema:
+        arrays = [pa.array([], field.type) for field in self._raw_schema()]
+        return self._public(arrays).schema
+
+    def batch(self) -> pa.RecordBatch | None:
+        raw = self._raw_batch()
+        return None if raw is None else self._public(raw.columns)
+
+    def dataframe(self) -> Any:
+        table = pa.Table.from_batches(iter(self._raw_batch, None), self._raw_schema())
+        return to_dataframe(table.rename_columns(list(self.names)), self._duckdb_types)
+
+    def _raw_schema(self) -> pa.Schema:
+        return self._schema
+
+    def _raw_batch(self) -> pa.RecordBatch | None:
+        self.look_ahead(1)
+        if not self._waiting:
+            return None
+        batch = self._waiting.popleft().slice(self._skip)
+        self._skip = 0
+        self._rows.clear()
+        self.position += batch.num_rows
+        return batch
+
+    def _public(self, arrays: Sequence[pa.Array]) -> pa.RecordBatch:
+        return pa.record_batch(list(map(public_array, arrays)), names=list(self.names))
+
+
+class SmallResult(Result):
+    """Rows that are ready. They become Arrow only if that is asked for."""
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        type_names: Sequence[str],
+        rows: list[Row],
+        to_arrow: Callable[[], list[pa.Array]],
+    ) -> None:
+        self.names = names
+        self.type_names = self._duckdb_types = list(type_names)
+        self.size = len(rows)
+        self.position = 0
+        self._ready = rows
+        self._to_arrow = to_arrow
+        self._whole: pa.RecordBatch | None = None
+
+    @classmethod
+    def of_text(cls, names: Sequence[str], rows: list[Row]) -> SmallResult:
+        def to_arrow() -> list[pa.Array]:
+            return [pa.array([row[i] for row in rows], pa.string()) for i in range(len(names))]
+
+        return cls(names, ["VARCHAR"] * len(names), rows, to_arrow)
+
+    def rows(self, count: int | None) -> list[Row]:
+        found = self._ready[self.position : None if count is None else self.position + count]
+        self.position += len(found)
+        return found
+
+    def _arrow(self) -> pa.RecordBatch:
+        if self._whole is None:
+            self._whole = pa.record_batch(self._to_arrow(), names=list(self.names))
+        return self._whole
+
+    def _raw_schema(self) -> pa.Schema:
+        return self._arrow().schema
+
+    def _raw_batch(self) -> pa.RecordBatch | None:
+        rest = self._arrow().slice(self.position)
+        self.position += rest.num_rows
+        return rest if rest.num_rows else None

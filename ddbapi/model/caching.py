@@ -1,0 +1,40 @@
+"""A small thread-safe cache for what a process shares between connections."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Hashable
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class ExpiringCache(Generic[T]):
+    def __init__(self, seconds: float, size: int) -> None:
+        self._seconds = seconds
+        self._size = size
+        self.clear()
+
+    def clear(self) -> None:
+        """Start afresh, with a new lock too: after a fork the old one may be held for ever."""
+        self._lock = threading.Lock()
+        self._entries: dict[Hashable, tuple[float, T]] = {}
+
+    def get(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Two threads that miss at once both call `make`, so a slow one never blocks another."""
+        entry = self._entries.get(key)
+        if entry is not None and time.monotonic() < entry[0]:
+            return entry[1]
+        value = make()
+        with self._lock:
+            self._entries.pop(key, None)
+            self._entries[key] = (time.monotonic() + self._seconds, value)
+            if len(self._entries) > self._size:
+                del self._entries[next(iter(self._entries))]
+        return value
+
+    def forget(self, key: Hashable) -> T | None:
+        with self._lock:
+            entry = self._entries.pop(key, None)
+        return entry[1] if entry else None

@@ -1,0 +1,85 @@
+"""Exact numbers: their text, their order, and the SQL type that holds them."""
+
+from __future__ import annotations
+
+import decimal
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import NamedTuple
+
+MAX_DIGITS = 38
+_MAX_EVERYDAY_SCALE = 9
+_NUMBER = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,4})?", re.ASCII)
+_COMPLEMENT = str.maketrans("0123456789", "9876543210")
+
+# The default context rounds to 28 digits.
+EXACT = decimal.Context(prec=decimal.MAX_PREC, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
+
+
+def parse_number(text: str) -> Decimal | None:
+    """The number that `text` spells, if it spells one and nothing else."""
+    return Decimal(text) if _NUMBER.fullmatch(text) else None
+
+
+def number_text(number: Decimal) -> str:
+    """The one spelling of a number: no exponent and no needless zeros."""
+    return format(number.normalize(EXACT), "f") if number else "0"
+
+
+def is_storable(number: Decimal) -> bool:
+    """Whether DynamoDB accepts the number."""
+    digits = len(number.normalize(EXACT).as_tuple().digits)
+    return not number or (digits <= MAX_DIGITS and -130 <= number.adjusted() < 126)
+
+
+def fits_double(number: Decimal) -> bool:
+    return Decimal(repr(float(number))) == number
+
+
+def sort_key(text: str) -> str | None:
+    """Text that sorts and compares as the number in `text` does; None for other text."""
+    number = parse_number(text)
+    if number is None:
+        return None
+    if not number:
+        return "1"
+    digits = text.lower().partition("e")[0].replace(".", "").lstrip("+-0").rstrip("0")
+    key = f"{number.adjusted() + 5_000_000}{digits}"
+    return f"2{key}" if number > 0 else f"0{key.translate(_COMPLEMENT)}~"
+
+
+class NumberProfile(NamedTuple):
+    """What it takes to hold some numbers exactly."""
+
+    whole_digits: int = 0
+    scale: int = 0
+    fit_bigint: bool = True
+    fit_double: bool = True
+
+    @classmethod
+    def of(cls, numbers: Iterable[Decimal]) -> NumberProfile:
+        profile = cls()
+        for number in numbers:
+            whole, _, fraction = number_text(number).lstrip("-0").partition(".")
+            bigint = not fraction and -(2**63) <= number < 2**63
+            profile |= cls(len(whole), len(fraction), bigint, fits_double(number))
+        return profile
+
+    def __or__(self, other: NumberProfile) -> NumberProfile:
+        return NumberProfile(
+            max(self.whole_digits, other.whole_digits),
+            max(self.scale, other.scale),
+            self.fit_bigint and other.fit_bigint,
+            self.fit_double and other.fit_double,
+        )
+
+    @property
+    def sql_type(self) -> str:
+        """The first type that holds every number exactly. VARCHAR holds the digits."""
+        fit_decimal = self.whole_digits + self.scale <= MAX_DIGITS
+        if self.fit_bigint:
+            return "BIGINT"
+        if self.fit_double and not (fit_decimal and self.scale <= _MAX_EVERYDAY_SCALE):
+            return "DOUBLE"
+        return f"DECIMAL({MAX_DIGITS},{self.scale})" if fit_decimal else "VARCHAR"

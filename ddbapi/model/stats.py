@@ -1,0 +1,21 @@
+"""What a statement cost."""
+
+from dataclasses import dataclass
+
+
+@dataclass
+class Stats:
+    """The cost of a cursor's last statement. Rows and time grow as the result is fetched."""
+
+    requests: int = 0
+    """Requests that read items for the result, retries included."""
+    items_read: int = 0
+    """Items that DynamoDB read for the result, before its filters."""
+    rows_returned: int = 0
+    read_units: float = 0.0
+    """All the capacity that DynamoDB reported, a sample's too."""
+    seconds: float = 0.0
+    """Time spent in `execute` and in the fetch methods."""
+    retries: int = 0
+    metadata_requests: int = 0
+    """Requests to list, describe or sample tables. Their answers are cached."""

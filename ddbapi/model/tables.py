@@ -1,0 +1,137 @@
+"""What is known of a DynamoDB table before a statement reads it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from ddbapi.model.paths import Path
+from ddbapi.model.types import Shape
+from ddbapi.model.values import Item, Tagged
+
+
+class Key(NamedTuple):
+    name: str
+    tag: str
+    max_bytes: int
+
+
+@dataclass(frozen=True)
+class KeySchema:
+    """A table has one attribute and at most one; a global index may have up to four of each."""
+
+    partition: tuple[Key, ...]
+    sort: tuple[Key, ...]
+
+    @cached_property
+    def by_name(self) -> Mapping[str, Key]:
+        return {key.name: key for key in self.partition + self.sort}
+
+
+@dataclass(frozen=True)
+class Index:
+    name: str
+    keys: KeySchema
+    is_global: bool
+    ready: bool
+    attributes: frozenset[str] | None  # None when it holds all of them
+    size_bytes: int
+
+    def holds(self, name: object) -> bool:
+        return self.attributes is None or name in self.attributes
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """From DescribeTable. The size lags by hours, so it may guide but never decide a result."""
+
+    name: str
+    identity: str
+    keys: KeySchema
+    indexes: tuple[Index, ...]
+    size_bytes: int
+
+    @cached_property
+    def all_keys(self) -> Mapping[str, Key]:
+        """The key attributes of the table, then those of its indexes."""
+        keys = dict(self.keys.by_name)
+        for index in self.indexes:
+            keys = {**keys, **index.keys.by_name, **keys}
+        return keys
+
+    @property
+    def structure(self) -> object:
+        """All that a plan depends on to be right."""
+        return self.identity, self.keys, [(i.name, i.keys, i.attributes) for i in self.indexes]
+
+    def in_column_order(self, names: Iterable[str]) -> list[str]:
+        """The table's keys, then the other names sorted: items give them in no fixed order."""
+        return [*self.keys.by_name, *sorted(set(names) - self.keys.by_name.keys())]
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """The structure of some values, without the values."""
+
+    shape: Shape = field(default_factory=Shape)
+    has_blanks: bool = False  # NULL, empty text or empty binary, none of which an index takes
+    children: Mapping[str, Outline] = field(default_factory=dict)
+    element: Outline | None = None
+
+    @classmethod
+    def of(cls, values: Sequence[Tagged]) -> Outline:
+        children = defaultdict(list)
+        elements = []
+        for value in values:
+            for name, child in value.get("M", {}).items():
+                children[name].append(child)
+            elements.extend(value.get("L", ()))
+        return cls(
+            Shape.of(values),
+            any(value in ({"NULL": True}, {"S": ""}, {"B": ""}) for value in values),
+            {name: cls.of(found) for name, found in children.items()},
+            cls.of(elements) if elements else None,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The outline of a table's first few items: a guess at its columns."""
+
+    root: Outline = field(default_factory=Outline)
+    is_whole_table: bool = False
+
+    @classmethod
+    def of(cls, items: Sequence[Item], is_whole_table: bool) -> Sample:
+        return cls(Outline.of([{"M": item} for item in items]), is_whole_table)
+
+    @property
+    def names(self) -> Iterable[str]:
+        return self.root.children.keys()
+
+    def find(self, path: Path) -> Outline | None:
+        outline: Outline | None = self.root
+        for step in path:
+            if outline is not None:
+                outline = outline.element if isinstance(step, int) else outline.children.get(step)
+        return outline
+
+    def known_part(self, path: Path) -> Path:
+        """The longest start of `path` that the sample has; at least the attribute."""
+        while len(path) > 1 and self.find(path) is None:
+            path = path[:-1]
+        return path
+
+
+NO_SAMPLE = Sample()
+
+
+def expected_shape(table: Table, sample: Sample, path: Path) -> Shape:
+    """The likely shape of values that no statement has read."""
+    if outline := sample.find(path):
+        return outline.shape
+    key = table.all_keys.get(str(path[0])) if len(path) == 1 else None
+    return Shape(frozenset({key.tag})) if key else Shape()

@@ -1,0 +1,73 @@
+"""How the values that an attribute holds decide its column's type."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import NamedTuple
+
+from ddbapi.model.numbers import NumberProfile
+from ddbapi.model.values import Tagged
+
+DOCUMENT_TAGS = frozenset({"M", "L"})
+SET_TAGS = frozenset({"SS", "NS", "BS"})
+NULL_TYPE = '"NULL"'
+_SCALAR_TYPES = {"S": "VARCHAR", "B": "BLOB", "BOOL": "BOOLEAN"}
+
+
+class Role(enum.Enum):
+    """What a column means, where its SQL type does not say."""
+
+    PLAIN = enum.auto()
+    DIGITS = enum.auto()  # numbers that only text can hold
+    MIXED = enum.auto()  # values of several types, as text
+    DOCUMENT = enum.auto()  # maps and lists
+
+
+class ColumnType(NamedTuple):
+    sql: str
+    role: Role = Role.PLAIN
+
+
+class Shape(NamedTuple):
+    """A summary of values: the tags among them (never NULL), and what their numbers need."""
+
+    tags: frozenset[str] = frozenset()
+    numbers: NumberProfile = NumberProfile()
+
+    @classmethod
+    def of(cls, values: Iterable[Tagged]) -> Shape:
+        tags = set()
+        numbers = []
+        for tagged in values:
+            ((tag, value),) = tagged.items()
+            tags.add(tag)
+            if tag == "N":
+                numbers.append(value)
+            elif tag == "NS":
+                numbers.extend(value)
+        return cls(frozenset(tags - {"NULL"}), NumberProfile.of(map(Decimal, numbers)))
+
+    def __or__(self, other: Shape) -> Shape:
+        return Shape(self.tags | other.tags, self.numbers | other.numbers)
+
+    @property
+    def column_type(self) -> ColumnType:
+        if not self.tags:
+            return ColumnType(NULL_TYPE)
+        if self.tags <= DOCUMENT_TAGS:
+            return ColumnType("JSON", Role.DOCUMENT)
+        if len(self.tags) > 1:
+            return ColumnType("VARCHAR", Role.MIXED)
+        (tag,) = self.tags
+        scalar, suffix = (tag[0], "[]") if tag in SET_TAGS else (tag, "")
+        if scalar != "N":
+            return ColumnType(_SCALAR_TYPES[scalar] + suffix)
+        number = self.numbers.sql_type
+        return ColumnType(number + suffix, Role.DIGITS if number == "VARCHAR" else Role.PLAIN)
+
+    @property
+    def type_name(self) -> str:
+        """The type as users see it. A column with no values shows as text."""
+        return self.column_type.sql if self.tags else "VARCHAR"

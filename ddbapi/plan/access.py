@@ -1,0 +1,292 @@
+"""Chooses the cheapest read of one table that cannot lose a row, once constants are known."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from typing import NamedTuple
+
+from ddbapi.errors import ProgrammingError
+from ddbapi.model.paths import Path, show_name
+from ddbapi.model.predicates import (
+    NEVER,
+    UNKNOWN,
+    Predicate,
+    Test,
+    all_of,
+    any_of,
+    conjuncts,
+    leaves,
+    requires,
+    rewrite,
+    show_value,
+)
+from ddbapi.model.reads import Read
+from ddbapi.model.tables import Index, KeySchema
+from ddbapi.options import Options
+from ddbapi.plan.conditions import Constants
+from ddbapi.plan.keys import KeyPlan, can_be_key, key_value, plan_keys
+from ddbapi.plan.plan import TablePlan
+from ddbapi.sql.dialect import Node
+
+_MIB = 2**20
+_SEGMENTS_IF_UNSIZED = 8
+_PARALLEL_SEGMENTS = 32
+_ROWS_WORTH_ONE_SEGMENT = 20_000
+
+
+class Stop(NamedTuple):
+    """When a read may end early."""
+
+    rows: int
+    by_items: bool  # every item read is a row, so counting items will do
+    per_range: bool = False  # each key range must give that many, since any may hold the first
+
+
+@dataclass
+class Access:
+    read: Read
+    # The conjuncts of the table's own WHERE that hold for every item which the read returns.
+    settled: Sequence[Node] = ()
+    stop: Stop | None = None
+    in_order: bool = False  # the items come as ORDER BY wants them
+    passed_over: dict[str, str] = field(default_factory=dict)  # why, by index
+
+
+def choose_access(
+    plan: TablePlan,
+    constants: Constants,
+    options: Options,
+    fed: Sequence[Predicate] = (),
+    *,
+    may_fetch: bool = True,
+) -> Access:
+    """`fed` is what other tables' rows have shown. A read's filter is not yet cut to size."""
+    stage = plan.stage
+    own = [(conjunct.node, conjunct.condition(constants)) for conjunct in stage.conjuncts]
+    onward = [any_of(above.predicate(constants) for above in stage.onward)] if stage.onward else []
+    predicate = all_of([*(part for _, part in own), *onward])
+    _refuse_unquoted_keys(plan, predicate)
+    if plan.index and plan.index.is_global and options.consistent_read:
+        raise ProgrammingError(
+            f"The global index {plan.index.name} cannot be read with consistent_read."
+        )
+    read = Read(plan.table, plan.index, consistent=options.consistent_read)
+    if not options.pushdown:
+        return Access(_scan(replace(read, fetches=_needs_fetch(plan, plan.index)), plan, None))
+    rows = _wanted_rows(plan, constants)
+    if rows == 0 or predicate == NEVER:
+        return Access(read)
+
+    passed_over: dict[str, str] = {}
+    keyed = all_of([predicate, *fed])
+    index, keys = _choose_index(plan, keyed, options, may_fetch, passed_over)
+    schema = (index or plan.table).keys
+    settled = [node for node, part in own if keys and keys.exact and _only_tests(part, schema)]
+    if stage.source.select.tables is not stage.source:
+        settled = []
+    all_settled = len(settled) == len(own)
+    read = replace(read, index=index, fetches=_needs_fetch(plan, index))
+    read = replace(
+        read, paths=_paths(plan, read, settled, keys), filter=_filter(predicate, read, keys)
+    )
+    if keys is None:
+        sequential = rows if all_settled and plan.limit and not plan.limit.order else None
+        read = _scan(read, plan, sequential)
+    else:
+        whole = 0 if index else len(schema.by_name)
+        read = replace(
+            read,
+            keys=tuple(r.equal for r in keys.ranges if len(r.equal) == whole),
+            ranges=tuple(r for r in keys.ranges if len(r.equal) != whole),
+        )
+    access = Access(read, settled, passed_over=passed_over)
+    if rows is not None and plan.limit:
+        by_items = plan.limit.counted_at is None or (plan.limit.only_filters and all_settled)
+        _stop_early(access, plan.limit.order, Stop(rows, by_items and read.filter == all_of([])))
+    return access
+
+
+def lookup_budget(plan: TablePlan) -> int:
+    """How many items are cheaper to get one by one than by scanning the table."""
+    if plan.sample.is_whole_table:
+        return 25
+    # A look-up costs as much as scanning 4 KB. A size of zero means that it is not yet known.
+    return max(plan.table.size_bytes // 4096, 100) if plan.table.size_bytes else 1000
+
+
+def _refuse_unquoted_keys(plan: TablePlan, predicate: Predicate) -> None:
+    for test in leaves(predicate):
+        if isinstance(test, Test) and test.operator == "in" and isinstance(test.values[0], Decimal):
+            key = plan.table.keys.by_name.get(str(test.path[0]))
+            if key and key.tag == "S" and len(test.path) == 1:
+                number = show_value(test.values[0])
+                raise ProgrammingError(
+                    f"The key {show_name(key.name)} of {show_name(plan.table.name)} is text, and "
+                    f"{number} is a number. Quote it: '{number}'."
+                )
+
+
+def _wanted_rows(plan: TablePlan, constants: Constants) -> int | None:
+    if plan.limit is None:
+        return None
+    count = constants(plan.limit.count)
+    offset = constants(plan.limit.offset) if plan.limit.offset else 0
+    if type(count) is not int or type(offset) is not int or min(count, offset) < 0:
+        return None
+    return count and count + offset
+
+
+def _only_tests(predicate: Predicate, schema: KeySchema) -> bool:
+    return all(isinstance(t, Test) and t.path[0] in schema.by_name for t in leaves(predicate))
+
+
+def _needs_fetch(plan: TablePlan, index: Index | None) -> bool:
+    if index is None or index.attributes is None:
+        return False
+    # `*` over table_index() means what the index holds.
+    if plan.needs.late or (plan.needs.shows_all and plan.index is None):
+        return True
+    return not all(index.holds(path[0]) for path in plan.needs.paths)
+
+
+def _choose_index(
+    plan: TablePlan,
+    predicate: Predicate,
+    options: Options,
+    may_fetch: bool,
+    passed_over: dict[str, str],
+) -> tuple[Index | None, KeyPlan | None]:
+    """The index to read, or None for the table; and its key ranges, or None to scan it."""
+    if plan.index:
+        return plan.index, plan_keys(predicate, plan.index.keys)
+    table = plan.table
+    best: tuple[Index | None, KeyPlan | None] = None, plan_keys(predicate, table.keys)
+    usable = []
+    for index in table.indexes:
+        keys = plan_keys(predicate, index.keys)
+        if reason := _objection(plan, index, keys, predicate, options, may_fetch):
+            passed_over[index.name] = reason
+        else:
+            usable.append((index, keys))
+    if usable:
+        best = max([best, *usable], key=lambda choice: _merit(plan, *choice))
+    for index, _ in usable:
+        if index is not best[0]:
+            other = f"index {best[0].name}" if best[0] else "the table itself"
+            passed_over[index.name] = f"reading {other} is no more costly"
+    return best
+
+
+def _objection(
+    plan: TablePlan,
+    index: Index,
+    keys: KeyPlan | None,
+    predicate: Predicate,
+    options: Options,
+    may_fetch: bool,
+) -> str | None:
+    own_keys = [k for k in index.keys.by_name.values() if k.name not in plan.table.keys.by_name]
+    lacking = [key.name for key in own_keys if not requires(predicate, key.name)]
+    fetches = _needs_fetch(plan, index)
+    smaller = 0 < index.size_bytes < plan.table.size_bytes / 2
+    if keys is None and (lacking or fetches or not smaller):
+        names = ", ".join(show_name(key.name) for key in index.keys.partition)
+        return f"no condition gives the values of its partition key ({names})"
+    if not index.ready:
+        return "it is not ready"
+    if index.is_global and options.consistent_read:
+        return "a global index cannot be read consistently"
+    if lacking:
+        name = show_name(lacking[0])
+        return f"items without {name} are not in it; add `{name} IS NOT NULL` if none matter"
+    for key in own_keys:
+        # Such items were written before the index, which left them out.
+        outline = plan.sample.find((key.name,))
+        if outline and (outline.has_blanks or outline.shape.tags - {key.tag}):
+            return f"some items hold a {show_name(key.name)} that it cannot index"
+        for test in leaves(predicate):
+            if isinstance(test, Test) and test.path[0] == key.name:
+                values = [key_value(value, key) for value in test.values]
+                if len(test.path) > 1 or not all(
+                    v is not None and can_be_key(v, key) for v in values
+                ):
+                    return f"{show_name(key.name)} is compared with a value that it cannot index"
+    if fetches and not may_fetch:
+        return "fetching so many items from the table costs more than reading it"
+    return None
+
+
+def _merit(plan: TablePlan, index: Index | None, keys: KeyPlan | None) -> tuple[float, ...]:
+    """Greater is cheaper. Without statistics, a read that pins more of a key counts as smaller."""
+    if keys is None:
+        return 0, -(index or plan.table).size_bytes
+    schema = (index or plan.table).keys
+    if not keys.ranges:
+        return (3,)
+    pinned = min(2 * len(r.equal) + bool(r.test) for r in keys.ranges)
+    if index is None and pinned == 2 * len(schema.by_name):
+        return (2,)
+    covers = not _needs_fetch(plan, index)
+    ordered = bool(plan.limit and plan.limit.order) and all(
+        path[0] in schema.by_name for path, _ in (plan.limit.order if plan.limit else ())
+    )
+    return 1, pinned, ordered, covers, index is None
+
+
+def _paths(
+    plan: TablePlan, read: Read, settled: Sequence[Node], keys: KeyPlan | None
+) -> tuple[Path, ...] | None:
+    needs = plan.needs
+    if needs.everything:
+        return None
+    in_settled = {id(part) for node in settled for part in node.walk()}
+    unread = all(id(name) in in_settled for names in needs.paths.values() for name in names)
+    if unread and not read.fetches:
+        return ()
+    held = [
+        n for n in sorted(needs.watched) if read.fetches or not read.index or read.index.holds(n)
+    ]
+    return (*needs.paths, *((name,) for name in held))
+
+
+def _filter(predicate: Predicate, read: Read, keys: KeyPlan | None) -> Predicate:
+    def sendable(test: Test) -> Predicate:
+        name = test.path[0]
+        is_queried_key = keys is not None and name in read.schema.by_name
+        return UNKNOWN if is_queried_key or (read.index and not read.index.holds(name)) else test
+
+    return all_of(part for part in conjuncts(rewrite(predicate, sendable)) if part != UNKNOWN)
+
+
+def _scan(read: Read, plan: TablePlan, wanted_rows: int | None) -> Read:
+    size = (read.index or read.table).size_bytes
+    if plan.sample.is_whole_table or (wanted_rows or math.inf) <= _ROWS_WORTH_ONE_SEGMENT:
+        return replace(read, segments=1)
+    # The size lags by hours, so a table that seems small still gets a few segments.
+    segments = min(max(math.ceil(2 * size / _MIB), 4), _PARALLEL_SEGMENTS)
+    segments = max(segments, size // (1024 * _MIB)) if size else _SEGMENTS_IF_UNSIZED
+    return replace(read, segments=segments)
+
+
+def _stop_early(access: Access, order: Sequence[tuple[Path, bool]], stop: Stop) -> None:
+    read = access.read
+    if not order:
+        access.stop = stop
+        return
+    if read.keys or not read.ranges:
+        return
+    # Within a range, items come sorted by the key attributes that it leaves free.
+    pinned = min(len(key_range.equal) for key_range in read.ranges)
+    names = list(read.schema.by_name)
+    free = [(path, descends) for path, descends in order if path[0] not in names[:pinned]]
+    directions = {descends for _, descends in free}
+    if [path[0] for path, _ in free] != names[pinned:][: len(free)] or len(directions) > 1:
+        return
+    if len(read.ranges) > 1 and not stop.by_items:
+        return
+    access.read = replace(read, backward=True in directions)
+    access.stop = stop._replace(per_range=len(read.ranges) > 1)
+    access.in_order = len(read.ranges) == 1 and not read.fetches

@@ -1,0 +1,214 @@
+"""Translates SQL conditions into predicates on one table's items.
+
+Constants are known only when a statement runs, so a translation is a function of them.
+"""
+
+from __future__ import annotations
+
+import datetime
+import math
+import re
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from typing import Any
+
+from sqlglot import exp
+
+from ddbapi.model.paths import Path
+from ddbapi.model.predicates import ALWAYS, NEVER, UNKNOWN, Predicate, Test, all_of, any_of
+from ddbapi.model.values import Scalar, tag_of
+from ddbapi.sql.dialect import Node
+from ddbapi.sql.functions import call_name, is_constant
+from ddbapi.sql.operators import COMPARISONS, MIRRORED, NEGATED, flatten, membership
+
+Constants = Callable[[Node], Any]
+Condition = Callable[[Constants], Predicate]
+# The path in the table that an expression reads, if that is all it does.
+Subjects = Callable[[Node], Path | None]
+
+_DAY = datetime.timedelta(days=1)
+
+
+def unknown(_: Constants) -> Predicate:
+    return UNKNOWN
+
+
+def translate(node: Node, subjects: Subjects, negated: bool = False) -> Condition:
+    """The items for which `node` may be true, or with `negated`, false. NULL is neither."""
+    node = node.unnest() if isinstance(node, exp.Paren) else node
+    negated ^= bool(node.args.get("negate"))
+    if isinstance(node, exp.Not):
+        return translate(node.this, subjects, not negated)
+    if isinstance(node, exp.And | exp.Or):
+        parts = [translate(part, subjects, negated) for part in flatten(node, type(node))]
+        return _combined(parts, isinstance(node, exp.And) != negated)
+    if is_constant(node):
+        negated ^= bool(node.args.get("negate"))
+        return lambda constants: _truth(constants(node), negated)
+    if found := membership(node):
+        return _membership(*found, subjects, negated)
+    if operator := COMPARISONS.get(type(node)):
+        operator = NEGATED[operator] if negated else operator
+        return _comparison(node.this, operator, node.expression, subjects)
+    if isinstance(node, exp.Between) and not node.args.get("symmetric"):
+        low = _comparison(node.this, "<" if negated else ">=", node.args["low"], subjects)
+        high = _comparison(node.this, ">" if negated else "<=", node.args["high"], subjects)
+        return _combined([low, high], not negated)
+    if isinstance(node, exp.Is):
+        return _is(node, subjects, negated)
+    if call_name(node) == "attribute_exists":
+        return _fixed(subjects(node), "not exists" if negated else "exists")
+    if path := subjects(node):
+        return _fixed(path, "in", not negated)
+    return _text_match(node, subjects, negated)
+
+
+def equals_any(path: Path, values: Sequence[Any]) -> Predicate:
+    by_tag: dict[str, dict[Scalar, None]] = {}
+    others = []
+    for value in values:
+        if (scalar := _scalar(value)) is None:
+            others.append(_compared(path, "=", value))
+        else:
+            by_tag.setdefault(tag_of(scalar), {})[scalar] = None
+    return any_of([*(Test(path, "in", tuple(group)) for group in by_tag.values()), *others])
+
+
+def _combined(parts: Sequence[Condition], conjunction: bool) -> Condition:
+    combine = all_of if conjunction else any_of
+    return lambda constants: combine([part(constants) for part in parts])
+
+
+def _fixed(path: Path | None, operator: str, *values: Scalar) -> Condition:
+    return unknown if path is None else lambda _: Test(path, operator, values)
+
+
+def _truth(value: Any, negated: bool) -> Predicate:
+    if value is None or isinstance(value, bool):
+        return ALWAYS if value is (not negated) else NEVER
+    return UNKNOWN
+
+
+def _scalar(value: Any) -> Scalar | None:
+    if isinstance(value, str | bytes | bool | Decimal):
+        return value
+    if isinstance(value, int):
+        return Decimal(value)
+    return Decimal(repr(value)) if isinstance(value, float) and math.isfinite(value) else None
+
+
+def _compared(path: Path, operator: str, value: Any) -> Predicate:
+    if value is None:
+        return NEVER
+    if (scalar := _scalar(value)) is not None:
+        return Test(path, "in" if operator == "=" else operator, (scalar,))
+    if isinstance(value, datetime.date) and operator != "<>" and 1 < value.year < 9999:
+        return _iso_range(path, operator, value)
+    return all_of([Test(path, "is not null"), UNKNOWN])
+
+
+def _iso_range(path: Path, operator: str, moment: datetime.date) -> Predicate:
+    """ISO text starts with its local date, which an offset can put a day from the UTC one."""
+    if isinstance(moment, datetime.datetime):
+        moment = (moment.astimezone(datetime.timezone.utc) if moment.tzinfo else moment).date()
+    bounds: list[Predicate] = [UNKNOWN]
+    if operator in ("=", ">", ">="):
+        bounds.append(Test(path, ">=", ((moment - _DAY).isoformat(),)))
+    if operator in ("=", "<", "<="):
+        bounds.append(Test(path, "<", ((moment + 2 * _DAY).isoformat(),)))
+    return all_of(bounds)
+
+
+def _comparison(left: Node, operator: str, right: Node, subjects: Subjects) -> Condition:
+    if isinstance(left, exp.Tuple) and isinstance(right, exp.Tuple):
+        if operator != "=" or len(left.expressions) != len(right.expressions):
+            return unknown
+        pairs = zip(left.expressions, right.expressions, strict=True)
+        return _combined([_comparison(a, "=", b, subjects) for a, b in pairs], True)
+    for subject, test, other in ((left, operator, right), (right, MIRRORED[operator], left)):
+        if path := subjects(subject):
+            if is_constant(other):
+                return lambda constants: _compared(path, test, constants(other))
+            if not isinstance(other, exp.Any | exp.All):
+                return _not_null(path)
+    return unknown
+
+
+def _not_null(path: Path) -> Condition:
+    return _combined([_fixed(path, "is not null"), unknown], True)
+
+
+def _membership(
+    subject: Node, members: list[Node] | Node, subjects: Subjects, negated: bool
+) -> Condition:
+    if isinstance(subject, exp.Tuple) and isinstance(members, list) and not negated:
+        return _combined([_comparison(subject, "=", row, subjects) for row in members], False)
+    path = subjects(subject)
+    if path is None or not all(
+        map(is_constant, members if isinstance(members, list) else [members])
+    ):
+        return unknown
+
+    def condition(constants: Constants) -> Predicate:
+        values = list(map(constants, members)) if isinstance(members, list) else constants(members)
+        if not isinstance(values, list):
+            return UNKNOWN
+        if negated:
+            return all_of(_compared(path, "<>", value) for value in values)
+        return equals_any(path, values)
+
+    return condition
+
+
+def _is(node: exp.Is, subjects: Subjects, negated: bool) -> Condition:
+    if isinstance(node.expression, exp.Null):
+        return _fixed(subjects(node.this), "is not null" if negated else "is null")
+    if isinstance(node.expression, exp.Boolean) and not negated:
+        return translate(node.this, subjects, not node.expression.this)
+    return unknown
+
+
+def _text_match(node: Node, subjects: Subjects, negated: bool) -> Condition:
+    escape = None
+    if isinstance(node, exp.Escape):
+        node, escape = node.this, node.expression
+        negated ^= bool(node.args.get("negate"))
+    if call_name(node) in ("starts_with", "prefix") and len(node.expressions) == 2:
+        subject, pattern = node.expressions
+    elif isinstance(node, exp.Like | exp.ILike | exp.StartsWith):
+        subject, pattern = node.this, node.expression
+    else:
+        return unknown
+    path = subjects(subject)
+    if path is None or isinstance(pattern, exp.Any | exp.All):
+        return unknown
+    if negated or isinstance(node, exp.ILike) or not is_constant(pattern):
+        return _not_null(path)
+
+    def condition(constants: Constants) -> Predicate:
+        text, escape_text = constants(pattern), constants(escape) if escape else ""
+        if not isinstance(text, str) or not isinstance(escape_text, str) or len(escape_text) > 1:
+            return NEVER if text is None else UNKNOWN
+        if isinstance(node, exp.Like):
+            return _like(path, text, escape_text)
+        return Test(path, "begins_with", (text,))
+
+    return condition
+
+
+def _like(path: Path, pattern: str, escape: str) -> Predicate:
+    if escape in ("%", "_"):
+        return UNKNOWN
+    runs, wildcards = [""], []
+    for token in re.findall(f"{re.escape(escape)}.|." if escape else ".", pattern, re.DOTALL):
+        if token in ("%", "_"):
+            wildcards.append(token)
+            runs.append("")
+        else:
+            runs[-1] += token[-1]
+    if runs[0]:
+        prefix = Test(path, "begins_with", (runs[0],))
+        return prefix if wildcards == ["%"] and not runs[1] else all_of([prefix, UNKNOWN])
+    longest = max(runs, key=len)
+    test = Test(path, "contains", (longest,)) if longest else Test(path, "is not null")
+    return all_of([test, UNKNOWN])

@@ -1,0 +1,116 @@
+"""Finds the joins and subqueries whose few rows could name the keys to read of another table."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlglot import exp
+
+from ddbapi.model.paths import Path
+from ddbapi.model.predicates import UNKNOWN, Predicate, all_of, any_of
+from ddbapi.plan.conditions import equals_any
+from ddbapi.plan.flow import Stage, position_of
+from ddbapi.plan.needs import EarlyNames
+from ddbapi.sql.dialect import Node
+from ddbapi.sql.functions import VOLATILE, calls_any
+from ddbapi.sql.operators import bare, membership
+from ddbapi.sql.tree import Derived, Generated, Query, Source, TableUse, selects_in, uses_in
+
+
+@dataclass(frozen=True, eq=False)
+class Feed:
+    """The table's items matter only if their `paths` equal some row of `values`."""
+
+    paths: tuple[Path, ...]
+    origin: Source | Query
+    # Over a source: expressions or column names, and conditions on its rows. A query gives its outputs.
+    values: tuple[Node | str, ...]
+    conditions: tuple[Node, ...]
+    after: frozenset[TableUse]  # the tables that must be read first
+
+    def predicate(self, rows: Sequence[Sequence[Any]]) -> Predicate:
+        if len(self.paths) == 1:
+            return all_of([equals_any(self.paths[0], [row[0] for row in rows]), UNKNOWN])
+        alternatives = (
+            all_of(equals_any(path, [value]) for path, value in zip(self.paths, row, strict=True))
+            for row in rows
+        )
+        return all_of([any_of(alternatives), UNKNOWN])
+
+
+def find_feeds(use: TableUse, first: Stage, names: EarlyNames) -> tuple[Feed, ...]:
+    keys = {(name,) for name in names.table_of(use).all_keys}
+    feeds = (feed for stage in first.certain_stages() for feed in _feeds_of(stage, keys, names))
+    return tuple(feed for feed in feeds if use not in feed.after)
+
+
+def _feeds_of(stage: Stage, keys: set[Any], names: EarlyNames) -> Iterator[Feed]:
+    equated: dict[Source, dict[Path, Node | str]] = defaultdict(dict)
+    for join in stage.joins:
+        for a, b in names.using(join):
+            for own, other in ((a, b), (b, a)):
+                if (path := stage.path_of(own)) in keys and path and other.source:
+                    if other.name in join.using:
+                        equated[other.source][path] = other.name
+    for node, _ in stage.conjuncts:
+        for own_node, other_node in _equalities(node):
+            members = own_node.expressions if isinstance(own_node, exp.Tuple) else [own_node]
+            paths = tuple(stage.path_read_by(member) or () for member in members)
+            if not keys.issuperset(paths):
+                continue
+            if query := names.tree.subqueries.get(id(other_node)):
+                if names.stands_alone(query):
+                    yield Feed(paths, query, (), (), frozenset(uses_in(query)))
+            elif len(paths) == 1 and (source := _only_source(other_node, names)):
+                # Over the NULLs of an outer join, an expression may give a value that no row has.
+                if names.field_path(other_node) or not position_of(source).padded:
+                    equated[source][paths[0]] = other_node
+    for source, pairs in equated.items():
+        if source is stage.source or not _source_stands_alone(source, names):
+            continue
+        conditions = [
+            node
+            for node, padded in position_of(source).conditions
+            if not padded and _only_source(node, names) is source
+        ]
+        after = [source] if isinstance(source, TableUse) else []
+        if isinstance(source, Derived):
+            after = uses_in(source.query)
+        yield Feed(tuple(pairs), source, tuple(pairs.values()), tuple(conditions), frozenset(after))
+
+
+def _equalities(node: Node) -> list[tuple[Node, Node]]:
+    if found := membership(node):
+        subject, members = found
+        return [(subject, members)] if isinstance(members, exp.Query) else []
+    if isinstance(node, exp.EQ):
+        left, right = bare(node.this), bare(node.expression)
+        return [(left, right), (right, left)]
+    return []
+
+
+def _only_source(node: Node, names: EarlyNames) -> Source | None:
+    """The one source that an expression reads, if it always gives the same for the same row."""
+    if node.find(exp.Query, exp.Any, exp.All) or calls_any(node, VOLATILE):
+        return None
+    sources = set()
+    for part in node.walk():
+        if id(part) in names.tree.scopes:
+            found = names.field_path(part)
+            if found is None:
+                return None
+            sources.add(found[0].source)
+    return sources.pop() if len(sources) == 1 else None
+
+
+def _source_stands_alone(source: Source, names: EarlyNames) -> bool:
+    if isinstance(source, TableUse):
+        return True
+    if isinstance(source, Derived):
+        return source.select not in selects_in(source.query) and names.stands_alone(source.query)
+    assert isinstance(source, Generated)
+    arguments = source.node.expressions
+    return not any(a.find(exp.Column, exp.Query) or calls_any(a, VOLATILE) for a in arguments)

@@ -1,0 +1,231 @@
+"""Follows a table's rows up through joins, subqueries and CTEs, gathering what they must pass."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sqlglot import exp
+
+from ddbapi.model.paths import Path
+from ddbapi.model.predicates import (
+    UNKNOWN,
+    Predicate,
+    Test,
+    accepts_missing,
+    all_of,
+    any_of,
+    rewrite,
+)
+from ddbapi.plan.conditions import Condition, Constants, translate
+from ddbapi.plan.needs import EarlyNames
+from ddbapi.sql.columns import Field, Output
+from ddbapi.sql.dialect import Node
+from ddbapi.sql.functions import call_name
+from ddbapi.sql.operators import flatten
+from ddbapi.sql.tree import (
+    Cte,
+    Derived,
+    Join,
+    Query,
+    Select,
+    SetOperation,
+    Source,
+    TableUse,
+    sources_of,
+)
+
+# CTEs that each use the one before twice have exponentially many ways up.
+_MAX_STAGES = 200
+
+
+class Conjunct(NamedTuple):
+    """Part of a WHERE or an ON, and what it means for the table."""
+
+    node: Node
+    condition: Condition
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A source that the table's rows pass through, on their way into one select."""
+
+    source: Source
+    path_of: Callable[[Field], Path | None]
+    path_read_by: Callable[[Node], Path | None]
+    conjuncts: tuple[Conjunct, ...]
+    joins: tuple[Join, ...]  # those whose conditions the rows must pass
+    # The rows matter if they pass any one of these. Empty if nothing more can be said.
+    onward: tuple[Stage, ...]
+
+    def predicate(self, constants: Constants) -> Predicate:
+        parts = [conjunct.condition(constants) for conjunct in self.conjuncts]
+        if self.onward:
+            parts.append(any_of(stage.predicate(constants) for stage in self.onward))
+        return all_of(parts)
+
+    def certain_stages(self) -> Iterator[Stage]:
+        """This stage, and those above that every row which matters goes through."""
+        yield self
+        if len(self.onward) == 1:
+            yield from self.onward[0].certain_stages()
+
+
+class Position(NamedTuple):
+    """Where a source stands in a FROM clause."""
+
+    # Each condition that its rows must pass, and whether a join may have put NULLs for them.
+    conditions: list[tuple[Node, bool]]
+    joins: list[Join]
+    padded: bool
+
+
+def position_of(source: Source) -> Position:
+    chain: list[tuple[Join, bool]] = []
+    tables = source.select.tables
+    while isinstance(tables, Join):
+        is_left = source in sources_of(tables.left)
+        chain.append((tables, is_left))
+        tables = tables.left if is_left else tables.right
+    conditions: list[tuple[Node, bool]] = []
+    joins = []
+    padded = False
+    for join, is_left in reversed(chain):
+        # Which rows these join depends on the other rows too.
+        if join.kind == "POSITIONAL" or (join.kind.startswith("ASOF") and not is_left):
+            return Position(conditions, joins, True)
+        keeps_unmatched = ("LEFT", "ANTI", "ASOF LEFT") if is_left else ("RIGHT",)
+        if join.kind not in ("FULL", *keeps_unmatched):
+            conditions += [(part, padded) for part in flatten(join.on)]
+            joins.append(join)
+        if join.hides_right and not is_left:
+            return Position(conditions, joins, padded)
+        padded |= join.kind in ("FULL", "RIGHT" if is_left else "LEFT")
+    if where := source.select.clause("where"):
+        conditions += [(part, padded) for part in flatten(where.this)]
+    return Position(conditions, joins, padded)
+
+
+def follow(use: TableUse, names: EarlyNames) -> Stage:
+    return _Follower(use, names).stage(use, lambda field: (field.name,), padded=False)
+
+
+class _Follower:
+    def __init__(self, use: TableUse, names: EarlyNames) -> None:
+        self._names = names
+        self._sample = names.sample_of(use)
+        self._stages = 0
+
+    def stage(
+        self, source: Source, path_in_source: Callable[[Field], Path | None], padded: bool
+    ) -> Stage:
+        self._stages += 1
+
+        def path_of(field: Field) -> Path | None:
+            return path_in_source(field) if field.source is source else None
+
+        def path_read_by(node: Node) -> Path | None:
+            if call_name(node) == "attribute_exists":
+                if not node.expressions[-1].is_string:
+                    return path_read_by(node.expressions[0])
+                named = self._names.resolve(node)
+                return path_of(named.field) if named and named.field else None
+            found = self._names.field_path(node)
+            start = found and path_of(found[0])
+            if not found or not start:
+                return None
+            path = start + found[1]
+            # A step that the sample lacks may differ in case from the stored one.
+            return path if self._sample.known_part(path) == path else None
+
+        position = position_of(source)
+        conjuncts = []
+        for node, padded_here in position.conditions:
+            condition = translate(node, path_read_by)
+            conjuncts.append(
+                Conjunct(node, _strict(condition) if padded or padded_here else condition)
+            )
+
+        def path_of_output(output: Output) -> Path | None:
+            return (
+                path_of(output.field) if output.field else output.node and path_read_by(output.node)
+            )
+
+        onward: list[Stage] | None = None
+        if _passes_rows_independently(source.select) and _all_joins_pairwise(source.select):
+            onward = self._onward(source.select, path_of_output, padded or position.padded)
+        return Stage(
+            source,
+            path_of,
+            path_read_by,
+            tuple(conjuncts),
+            tuple(position.joins),
+            tuple(onward or ()),
+        )
+
+    def _onward(
+        self, query: Query, path_of: Callable[[Output], Path | None], padded: bool
+    ) -> list[Stage] | None:
+        """The stages of every consumer of a query, or None if one may use any of its rows."""
+        stages: list[Stage] = []
+        for consumer in query.consumers:
+            if self._stages > _MAX_STAGES:
+                return None
+            if isinstance(consumer, SetOperation):
+                side = int(consumer.right is query)
+
+                def path_of_pair(output: Output, side: int = side) -> Path | None:
+                    branch = output.branches[side]
+                    return branch and path_of(branch)
+
+                above = self._onward(consumer, path_of_pair, padded)
+                if above is None:
+                    return None
+                stages += above
+            elif is_recursive(consumer):
+                return None
+            else:
+                stages.append(
+                    self.stage(consumer, lambda f: f.output and path_of(f.output), padded)
+                )
+        return stages or None
+
+
+def is_recursive(source: Derived) -> bool:
+    return isinstance(source.body, Cte) and source.body.recursive
+
+
+def _strict(condition: Condition) -> Condition:
+    """Under an outer join, a row that is not read comes back as NULLs, which must not pass."""
+
+    def reject_missing(test: Test) -> Predicate:
+        return UNKNOWN if accepts_missing(test) else test
+
+    return lambda constants: rewrite(condition(constants), reject_missing)
+
+
+def has_window(select: Select) -> bool:
+    clauses = [*select.node.expressions, select.clause("order")]
+    return bool(select.clause("qualify")) or any(c and c.find(exp.Window) for c in clauses)
+
+
+def _passes_rows_independently(select: Select) -> bool:
+    """Whether dropping rows by a column that a select shows leaves its other rows as they were."""
+    distinct, group = select.clause("distinct"), select.clause("group")
+    return not (
+        any(map(select.clause, ("limit", "offset", "sample")))
+        or has_window(select)
+        or (distinct and distinct.args.get("on"))
+        or (group and group.find(exp.Rollup, exp.Cube, exp.GroupingSets))
+    )
+
+
+def _all_joins_pairwise(select: Select) -> bool:
+    waiting = [select.tables]
+    while waiting:
+        if isinstance(join := waiting.pop(), Join):
+            if join.kind.startswith(("POSITIONAL", "ASOF")):
+                return False
+            waiting += [join.left, join.right]
+    return True

@@ -1,0 +1,158 @@
+"""Finds the LIMIT, if any, that lets the read of a table stop early."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from ddbapi.model.paths import Path
+from ddbapi.plan.flow import has_window, is_recursive
+from ddbapi.plan.needs import EarlyNames
+from ddbapi.sql.columns import Field, Output
+from ddbapi.sql.dialect import Node
+from ddbapi.sql.functions import AGGREGATES, ROW_MAKERS, VOLATILE, calls_any, is_constant
+from ddbapi.sql.tree import (
+    Derived,
+    From,
+    Generated,
+    Join,
+    Query,
+    Select,
+    SetOperation,
+    Source,
+    TableUse,
+)
+
+
+@dataclass(frozen=True)
+class Limit:
+    """Reading can stop once there are `count + offset` rows, if they are read in `order`."""
+
+    count: Node
+    offset: Node | None
+    order: tuple[tuple[Path, bool], ...]  # each path, and whether it descends
+    # The last select on the way that may drop rows. It is the rows of this one that count.
+    counted_at: Select | None
+    only_filters: bool  # nothing but the table's own WHERE drops rows
+
+
+def limit_count(select: Select) -> Node | None:
+    limit = select.clause("limit")
+    if limit is None:
+        return None
+    options = limit.args.get("limit_options")
+    if options and (options.args.get("percent") or options.args.get("with_ties")):
+        return None
+    return limit.args.get("count") if isinstance(limit, exp.Fetch) else limit.expression
+
+
+def find_limit(use: TableUse, names: EarlyNames) -> Limit | None:
+    source: Source = use
+    counted_at = None
+    alone = only_filters = True
+    while True:
+        select = source.select
+        if not _keeps_rows_as_more_arrive(select):
+            return None
+        others = [other for other in select.sources if other is not source]
+        alone &= all(isinstance(other, Generated) for other in others) and not select.subqueries
+        drops = not _preserves(select.tables, source) or select.clause("distinct") is not None
+        drops |= any(calls_any(item, ROW_MAKERS) for item in select.node.expressions)
+        if drops or select.clause("where"):
+            if not alone or not _only_grows(select.tables) or not names.stands_alone(select):
+                return None
+            only_filters &= not drops and source is use
+            counted_at = select
+        if select.clause("limit"):
+            return _limit_of(select, use, names, counted_at, only_filters, alone)
+        if select.clause("order") or select.clause("offset"):
+            return None
+        query: Query = select
+        while len(query.consumers) == 1 and isinstance(union := query.consumers[0], SetOperation):
+            if union.operator != "UNION" or union.distinct:
+                return None
+            query, alone = union, False
+        if len(query.consumers) != 1:
+            return None
+        (consumer,) = query.consumers
+        if not isinstance(consumer, Derived) or is_recursive(consumer):
+            return None
+        source = consumer
+
+
+def _limit_of(
+    select: Select,
+    use: TableUse,
+    names: EarlyNames,
+    counted_at: Select | None,
+    only_filters: bool,
+    alone: bool,
+) -> Limit | None:
+    count = limit_count(select)
+    offset = clause.expression if (clause := select.clause("offset")) else None
+    if count is None or not all(map(is_constant, filter(None, [count, offset]))):
+        return None
+    order = []
+    for item in clause.expressions if (clause := select.clause("order")) else ():
+        path = _sorted_attribute(item.this, select, use, names) if alone else None
+        if path is None:
+            return None
+        order.append((path, bool(item.args.get("desc"))))
+    return Limit(count, offset, tuple(order), counted_at, only_filters)
+
+
+def _sorted_attribute(key: Node, select: Select, use: TableUse, names: EarlyNames) -> Path | None:
+    target: Field | Output | None = None
+    outputs = names.outputs(select)
+    if key.is_int and 0 < int(key.name) <= len(outputs):
+        target = outputs[int(key.name) - 1]
+    elif (found := names.reference(key)) and not found.steps:
+        target = found.target
+    while target is not None:
+        if isinstance(target, Field):
+            if target.source is use:
+                return (target.name,)
+            target = target.output
+        elif target.node is not None:
+            column = names.field_path(target.node)
+            target = column[0] if column and not column[1] else None
+        else:
+            target = target.field
+    return None
+
+
+def _keeps_rows_as_more_arrive(select: Select) -> bool:
+    distinct = select.clause("distinct")
+    clauses = list(filter(None, [*select.node.expressions, select.clause("where")]))
+    return not (
+        any(map(select.clause, ("group", "having", "sample")))
+        or has_window(select)
+        or (distinct and distinct.args.get("on"))
+        or any(calls_any(clause, AGGREGATES) for clause in clauses)
+        or any(calls_any(c, VOLATILE) for c in clauses if distinct or isinstance(c, exp.Where))
+        or any(map(_may_aggregate_outer, select.subqueries))
+    )
+
+
+def _may_aggregate_outer(query: Query) -> bool:
+    """`(SELECT sum(t.x))` with no FROM aggregates the rows of the select around it."""
+    return isinstance(query, Select) and query.tables is None
+
+
+def _preserves(tables: From | None, source: Source) -> bool:
+    """Whether each row of the source gives at least one joined row, and nothing else gives any."""
+    while isinstance(tables, Join) and tables.kind == "LEFT":
+        tables = tables.left
+    return tables is source
+
+
+def _only_grows(tables: From | None) -> bool:
+    """Whether the joins give each row its own results, as UNNEST does."""
+    while isinstance(tables, Join):
+        if tables.kind not in ("COMMA", "CROSS", "INNER", "LEFT"):
+            return False
+        if not isinstance(tables.right, Generated):
+            return False
+        tables = tables.left
+    return not isinstance(tables, Generated)

@@ -1,0 +1,106 @@
+"""A statement's plan: all that can be decided before its parameters are known."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ddbapi.errors import ProgrammingError
+from ddbapi.model.paths import show_name
+from ddbapi.model.tables import Index, Sample, Table
+from ddbapi.plan.feeds import Feed, find_feeds
+from ddbapi.plan.flow import Stage, follow
+from ddbapi.plan.limits import Limit, find_limit
+from ddbapi.plan.needs import EarlyNames, Needs
+from ddbapi.sql.columns import Field, best_matches, is_star
+from ddbapi.sql.dialect import Node
+from ddbapi.sql.tree import QueryTree, Select, TableUse
+
+
+@dataclass(frozen=True, eq=False)
+class TablePlan:
+    use: TableUse
+    table: Table
+    index: Index | None  # the one that table_index() names
+    sample: Sample
+    needs: Needs
+    stage: Stage
+    limit: Limit | None
+    feeds: tuple[Feed, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    tree: QueryTree
+    tables: Mapping[TableUse, TablePlan]
+    relies_on: Sequence[tuple[Node, Field]]  # what names were taken to mean
+    has_guessed: bool
+    # For a select that only lists one table's attributes: each item, with None for `*`.
+    listed: tuple[tuple[str, str] | None, ...] | None
+
+
+@functools.lru_cache(maxsize=512)
+def make_plan(tree: QueryTree, tables: tuple[Table, ...], samples: tuple[Sample, ...]) -> Plan:
+    """`tables` and `samples` follow the order of `tree.uses`."""
+    table_of = dict(zip(tree.uses, tables, strict=True))
+    sample_of = dict(zip(tree.uses, samples, strict=True))
+    names = EarlyNames(tree, table_of.__getitem__, sample_of.__getitem__)
+    plans = {}
+    for use, table in table_of.items():
+        stage = follow(use, names)
+        plans[use] = TablePlan(
+            use,
+            table,
+            _named_index(use, table),
+            sample_of[use],
+            names.needs[use],
+            stage,
+            find_limit(use, names),
+            find_feeds(use, stage, names),
+        )
+    return Plan(tree, plans, names.certain_fields(), names.has_guessed, _listed(tree, names))
+
+
+def _named_index(use: TableUse, table: Table) -> Index | None:
+    if use.index is None:
+        return None
+    matches = best_matches(use.index, table.indexes)
+    if len(matches) != 1:
+        known = ", ".join(index.name for index in table.indexes) or "none"
+        raise ProgrammingError(
+            f"Table {show_name(table.name)} has no index {use.index}. Its indexes: {known}."
+        )
+    return matches[0]
+
+
+def _listed(tree: QueryTree, names: EarlyNames) -> tuple[tuple[str, str] | None, ...] | None:
+    """Pairs of an output's name and its attribute's."""
+    select = tree.root
+    if not isinstance(select, Select) or not isinstance(select.tables, TableUse):
+        return None
+    plain = {"expressions", "from_", "where", "order", "limit"}
+    if select.subqueries or any(v and k not in plain for k, v in select.node.args.items()):
+        return None
+    if select.tables.index:
+        return None
+    listed: list[tuple[str, str] | None] = []
+    for item in select.node.expressions:
+        if is_star(item) and not any(
+            part.args.get(k) for part in item.walk() for k in _STAR_CLAUSES
+        ):
+            listed.append(None)
+        elif attribute := _plain_attribute(item.unalias(), select):
+            listed.append((item.alias or attribute, attribute))
+        else:
+            return None
+    return tuple(listed)
+
+
+_STAR_CLAUSES = ("except_", "replace", "rename", "ilike")
+
+
+def _plain_attribute(node: Node, select: Select) -> str | None:
+    if node.key != "column" or is_star(node) or node.args.get("db"):
+        return None
+    return node.name if node.text("table") in ("", select.sources[0].alias) else None

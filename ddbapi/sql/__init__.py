@@ -1,0 +1,1 @@
+"""From text to statements: the dialect, the structure of a query, and what its names mean."""

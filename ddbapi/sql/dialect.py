@@ -1,0 +1,98 @@
+"""DuckDB's SQL as sqlglot should read and write it for us: with as little translation as can be.
+
+Calls stay `Anonymous`, so they reach DuckDB as they were typed, whatever sqlglot's version.
+"""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from sqlglot import exp
+from sqlglot.dialects.duckdb import DuckDB
+from sqlglot.errors import ErrorLevel, UnsupportedError
+from sqlglot.tokens import TokenType
+
+from ddbapi.errors import NotSupportedError
+
+Node = exp.Expression
+
+_Tokenizer: Any = DuckDB.tokenizer_class
+_Parser: Any = DuckDB.parser_class
+_Generator: Any = DuckDB.generator_class
+_CALLS_WITH_KEYWORDS = ("CAST", "TRY_CAST", "EXTRACT", "POSITION", "SUBSTRING", "TRIM")
+
+
+class Ddb(DuckDB):
+    INDEX_OFFSET = 0  # leave subscripts as they were typed
+
+    class Tokenizer(_Tokenizer):  # type: ignore[misc]
+        IDENTIFIERS: ClassVar[Any] = ['"', "`"]
+        COMMANDS: ClassVar[Any] = set()
+        KEYWORDS: ClassVar[Any] = {k: v for k, v in _Tokenizer.KEYWORDS.items() if k != "?::"}
+
+    class Parser(_Parser):  # type: ignore[misc]
+        FUNCTIONS: ClassVar[Any] = {}
+        FUNCTION_PARSERS: ClassVar[Any] = {
+            name: _Parser.FUNCTION_PARSERS[name] for name in _CALLS_WITH_KEYWORDS
+        }
+        NO_PAREN_FUNCTION_PARSERS: ClassVar[Any] = {
+            name: _Parser.NO_PAREN_FUNCTION_PARSERS[name] for name in ("ANY", "CASE", "MAP")
+        }
+        PLACEHOLDER_PARSERS: ClassVar[Any] = {
+            **_Parser.PLACEHOLDER_PARSERS,
+            # Numbered by where it stands, since a tree's order is not the text's.
+            TokenType.PLACEHOLDER: lambda self: exp.Placeholder(this=f"?{self._prev.start}"),
+        }
+
+        # `%` binds as tightly as `*`.
+        TERM: ClassVar[Any] = {k: v for k, v in _Parser.TERM.items() if k != TokenType.MOD}
+        FACTOR: ClassVar[Any] = {**_Parser.FACTOR, TokenType.MOD: exp.Mod}
+
+        def _replace_lambda(self, node: Node | None, expressions: list[Node]) -> Node | None:
+            return node  # its variables stay columns, and scopes tell them apart
+
+        def _warn_unsupported(self) -> None:
+            self.raise_error("This statement is not understood")
+
+    class Generator(_Generator):  # type: ignore[misc]
+        MULTI_ARG_DISTINCT = True
+
+        def ignorenulls_sql(self, expression: exp.IgnoreNulls) -> str:
+            return f"{self.sql(expression, 'this')} IGNORE NULLS"
+
+        def bracket_sql(self, expression: exp.Bracket) -> str:
+            return f"{self.sql(expression, 'this')}[{self.expressions(expression, flat=True)}]"
+
+    def to_json_path(self, path: Any) -> Any:
+        return path
+
+
+DIALECT = Ddb()
+
+
+def to_sql(node: Node, *, copy: bool = True, strict: bool = True) -> str:
+    try:
+        return DIALECT.generate(
+            node,
+            copy=copy,
+            comments=False,
+            normalize_functions=False,
+            unsupported_level=ErrorLevel.IMMEDIATE if strict else ErrorLevel.IGNORE,
+        )
+    except UnsupportedError as error:
+        raise NotSupportedError(str(error)) from error
+
+
+def quote_name(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def show(node: Node) -> str:
+    """A node as the user might have typed it, for column names, plans and messages."""
+
+    def restore(part: Node) -> Node:
+        if isinstance(part, exp.Placeholder):
+            return exp.Var(this="?" if part.name.startswith("?") else f":{part.name}")
+        return part
+
+    return to_sql(node.transform(restore), copy=False, strict=False)

@@ -1,0 +1,70 @@
+"""What must be known of DuckDB's functions before DuckDB sees a statement."""
+
+from __future__ import annotations
+
+from sqlglot import exp
+
+from ddbapi.sql.dialect import Node
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+AGGREGATES = _names("""
+    any_value approx_count_distinct approx_quantile approx_top_k arbitrary arg_max arg_max_null
+    arg_max_nulls_last arg_min arg_min_null arg_min_nulls_last argmax argmin array_agg avg bit_and
+    bit_or bit_xor bitstring_agg bool_and bool_or corr count count_if count_star countif covar_pop
+    covar_samp entropy favg first fsum geomean geometric_mean group_concat histogram
+    histogram_exact json_group_array json_group_object json_group_structure kahan_sum kurtosis
+    kurtosis_pop last list listagg mad max max_by mean median min min_by mode percentile_cont
+    percentile_disc product quantile quantile_cont quantile_disc regr_avgx regr_avgy regr_count
+    regr_intercept regr_r2 regr_slope regr_sxx regr_sxy regr_syy reservoir_quantile sem skewness
+    stddev stddev_pop stddev_samp string_agg sum sum_no_overflow sumkahan var_pop var_samp
+    variance wavg weighted_avg
+""")
+VOLATILE = _names("gen_random_uuid random uuid uuidv4 uuidv7 error stats vector_type")
+# In a select list, these give any number of rows for one.
+ROW_MAKERS = _names("unnest unlist generate_subscripts regexp_split_to_table")
+TAKE_LAMBDAS = _names("""
+    apply array_apply array_filter array_reduce array_transform filter list_apply list_filter
+    list_reduce list_transform reduce
+""")
+TABLE_FUNCTIONS = _names("range generate_series")
+# These reveal or change the engine that connections share, or run SQL of their own.
+FORBIDDEN = _names("""
+    current_connection_id current_query current_query_id current_setting current_transaction_id
+    currval get_block_size getenv getvariable json_deserialize_sql json_serialize_plan
+    json_serialize_sql nextval pg_get_constraintdef pg_get_viewdef pg_sleep setseed setval
+    sleep_ms write_log
+""")
+INTERNAL_PREFIX = "ddb_"
+
+
+def call_name(node: object) -> str:
+    """The lower-case name of the function that a node calls, or an empty string."""
+    return node.name.lower() if isinstance(node, exp.Anonymous) else ""
+
+
+def calls_any(node: Node, names: frozenset[str]) -> bool:
+    """Whether an expression calls one of these, leaving out its subqueries."""
+    parts = node.walk(prune=lambda part: isinstance(part, exp.Query))
+    return any(call_name(part) in names for part in parts)
+
+
+def is_constant(node: Node) -> bool:
+    """Whether an expression has one value for the whole statement."""
+    return not any(
+        isinstance(
+            part,
+            (
+                exp.Column | exp.Query | exp.Star | exp.Window | exp.PositionalColumn,
+                exp.Any | exp.All,
+            ),
+        )
+        or call_name(part) in _NEVER_CONSTANT
+        for part in node.walk()
+    )
+
+
+_NEVER_CONSTANT = AGGREGATES | VOLATILE | ROW_MAKERS | {"attribute", "attribute_exists"}

@@ -1,0 +1,307 @@
+"""What each name in a query means.
+
+A statement is resolved twice. Before the read, only keys and the sample are known, so a name may
+have to wait, or be a guess. After it, the attributes of every item read are known too.
+"""
+
+from __future__ import annotations
+
+import difflib
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from sqlglot import exp
+
+from ddbapi.errors import ProgrammingError
+from ddbapi.model.paths import Path, Step, show_name
+from ddbapi.model.tables import Table
+from ddbapi.sql.columns import (
+    Columns,
+    Field,
+    Output,
+    best_matches,
+    find_source,
+    visible_sources,
+)
+from ddbapi.sql.dialect import Node, show
+from ddbapi.sql.functions import call_name
+from ddbapi.sql.structure import SCHEMAS
+from ddbapi.sql.tree import (
+    Aliases,
+    Derived,
+    From,
+    Query,
+    QueryTree,
+    Scope,
+    Select,
+    SetOperation,
+    Source,
+    TableUse,
+)
+
+
+class Reference(NamedTuple):
+    """A field or an item of the select list, and the path into it."""
+
+    target: Field | Output
+    steps: Path
+    select: Select  # the one that has the target
+
+    @property
+    def field(self) -> Field | None:
+        return self.target if isinstance(self.target, Field) else self.target.field
+
+
+def split_path(node: Node) -> tuple[Node, Path]:
+    """Take the constant steps off an expression: `f(x).a[0]` is `f(x)` and `("a", 0)`."""
+    steps: list[Step] = []
+    while True:
+        if isinstance(node, exp.Dot) and isinstance(node.expression, exp.Identifier):
+            steps.append(node.expression.name)
+        elif isinstance(node, exp.Bracket) and (step := _constant_step(node)) is not None:
+            steps.append(step)
+        elif not isinstance(node, exp.Paren):
+            return node, tuple(reversed(steps))
+        node = node.this
+
+
+def _constant_step(bracket: exp.Bracket) -> Step | None:
+    if len(bracket.expressions) == 1 and isinstance(step := bracket.expressions[0], exp.Literal):
+        if step.is_string:
+            return step.name
+        if step.name.isdigit() and len(step.name) < 10:
+            return int(step.name)
+    return None
+
+
+class Names(Columns):
+    """Resolves names after the read, when a name that matches nothing is an error."""
+
+    def __init__(
+        self,
+        tree: QueryTree,
+        table_of: Callable[[TableUse], Table],
+        names_of: Callable[[TableUse], Sequence[str]],
+        suggestions_for: Callable[[TableUse], Sequence[str]] = lambda use: (),
+    ) -> None:
+        super().__init__(table_of, names_of)
+        self.tree = tree
+        self._suggestions_for = suggestions_for
+        self._resolved: dict[int, Reference | None] = {}
+        self._by_lower_name: dict[From, dict[str, list[Field]]] = {}
+
+    def reference(self, node: Node) -> Reference | None:
+        """What an expression refers to, if it is just a column or a path into one."""
+        base, steps = split_path(node)
+        if id(base) not in self.tree.scopes or call_name(base) == "attribute_exists":
+            return None
+        found = self.resolve(base)
+        return found and found._replace(steps=found.steps + steps)
+
+    def field_path(self, node: Node) -> tuple[Field, Path] | None:
+        """Like `reference`, but only for a source's column that is known for certain."""
+        found = self.reference(node)
+        return (found.target, found.steps) if found and isinstance(found.target, Field) else None
+
+    def resolve(self, node: Node) -> Reference | None:
+        if id(node) not in self._resolved:
+            scope = self.tree.scopes[id(node)]
+            if isinstance(node, exp.Column):
+                self._resolved[id(node)] = self._column(node, scope)
+            else:
+                self._resolved[id(node)] = self._attribute(node, scope)
+        return self._resolved[id(node)]
+
+    def existence_subject(self, call: Node) -> Reference | None:
+        """What `attribute_exists` asks about. None means an attribute that no item has."""
+        if len(call.expressions) == 1 and not call.expressions[0].is_string:
+            if id(split_path(call.expressions[0])[0]) not in self.tree.scopes:
+                raise ProgrammingError("attribute_exists takes an attribute or a path.")
+            return self.reference(call.expressions[0])
+        return self.resolve(call)
+
+    def output_name(self, node: Node) -> str:
+        found = self.reference(node)
+        if found and not found.steps:
+            return found.target.name
+        base, steps = split_path(node)
+        if steps and isinstance(steps[-1], str):
+            return steps[-1]
+        return base.name if isinstance(base, exp.Column) and not steps else show(node)
+
+    def pick(self, name: str, tables: Sequence[From]) -> Field | None:
+        return self._match(name, tables) or self.unknown(name, tables)
+
+    def open_tables(self, source: Source | Query) -> Iterator[TableUse]:
+        """The tables any of whose attributes may turn out to be a column of this source."""
+        waiting: list[Source | Query] = [source]
+        seen: set[Source | Query] = set()
+        while waiting:
+            part = waiting.pop()
+            if part in seen:
+                continue
+            seen.add(part)
+            if isinstance(part, TableUse):
+                yield part
+            elif isinstance(part, Derived):
+                waiting.append(part.query)
+            elif isinstance(part, SetOperation):
+                waiting += [part.left, part.right]
+            elif isinstance(part, Select):
+                waiting += self.starred(part)
+
+    def searched(self, name: str, tables: Sequence[From], found: Field | None) -> None:
+        """Called for each look-up of a name among sources."""
+
+    def unknown(self, name: str, tables: Sequence[From]) -> None:
+        sources = [source for part in tables for source in visible_sources(part)]
+        uses = [use for source in sources for use in self.open_tables(source)]
+        known = {field.name for source in sources for field in self.fields(source)}
+        known.update(*map(self._suggestions_for, uses))
+        message = f"There is no column {show_name(name)}."
+        if near := difflib.get_close_matches(name, sorted(known - {name})):
+            message += f" Did you mean {' or '.join(map(show_name, near))}?"
+        if uses:
+            text = name.replace("'", "''")
+            message += (
+                " Neither the sample nor any item read has it; "
+                f"attribute('{text}') reads an attribute that may be absent."
+            )
+        raise ProgrammingError(message)
+
+    def _column(self, node: exp.Column, first: Scope) -> Reference | None:
+        parts = tuple(part.name for part in node.parts)
+        scopes = list(outward(first))
+        if len(parts) > 2 and parts[0].lower() in SCHEMAS:
+            if any(find_source(parts[1], scope.visible) for scope in scopes):
+                parts = parts[1:]
+        missing = parts[0], [part for scope in scopes for part in scope.visible]
+        for scope in scopes:
+            source = find_source(parts[0], scope.visible) if len(parts) > 1 else None
+            if source:
+                if field := self._match(parts[1], [source]):
+                    return Reference(field, parts[2:], scope.select)
+                missing = parts[1], [source]
+            if not scope.qualified_only and (target := self._unqualified(parts[0], scope)):
+                return Reference(target, parts[1:], scope.select)
+            if source:
+                break
+        asks_existence = call_name(_outside_path(node)) == "attribute_exists"
+        return self.absent(*missing) if asks_existence else self.unknown(*missing)
+
+    def absent(self, name: str, tables: Sequence[From]) -> None:
+        """Called for a name that matches nothing, and need not."""
+
+    def _unqualified(self, name: str, scope: Scope) -> Field | Output | None:
+        if scope.aliases is Aliases.BEFORE_COLUMNS:
+            # A later item hides an earlier one, but an alias hides a column that * gave.
+            outputs = best_matches(name, self._aliases(scope))
+            if outputs and (outputs[-1].name == name or not self._has_exactly(name, scope)):
+                return outputs[-1]
+            shown = [o for o in self.outputs(scope.select) if o.name == name]
+            if len(shown) == 1 and (shown[0].field is None or shown[0].field.name != name):
+                if shown[0].node is None or not self.field_path(shown[0].node):
+                    return shown[0]
+            if len(self._candidates(name, scope.visible)) > 1:
+                if outputs := best_matches(name, self.outputs(scope.select)):
+                    return outputs[0]
+        aliases = [] if scope.aliases is Aliases.HIDDEN else self._aliases(scope)
+        alias = next(reversed(best_matches(name, aliases)), None)
+        if alias and scope.aliases is Aliases.UNLESS_GROUPED and not _is_grouped(name, scope):
+            return alias
+        if alias and alias.name == name and not self._has_exactly(name, scope):
+            self.searched(name, scope.visible, None)
+            return alias
+        return self._match(name, scope.visible) or alias
+
+    def _aliases(self, scope: Scope) -> list[Output]:
+        items = scope.select.node.expressions[: scope.aliases_before]
+        return [Output(item.alias, item.this) for item in items if isinstance(item, exp.Alias)]
+
+    def _has_exactly(self, name: str, scope: Scope) -> bool:
+        return any(field.name == name for field in self._candidates(name, scope.visible))
+
+    def _candidates(self, name: str, tables: Sequence[From]) -> list[Field]:
+        for part in tables:
+            if part not in self._by_lower_name:
+                index = self._by_lower_name[part] = defaultdict(list)
+                for field in self.fields(part):
+                    index[field.name.lower()].append(field)
+        alike = [f for part in tables for f in self._by_lower_name[part].get(name.lower(), ())]
+        matches = best_matches(name, alike)
+        if matches and matches[0].name != name:
+            return [field for field in matches if self.is_key(field)] or matches
+        return matches
+
+    def is_key(self, field: Field) -> bool:
+        """Whether a field is a key attribute of its table or of an index."""
+        while field.output and field.output.field:
+            field = field.output.field
+        source = field.source
+        return isinstance(source, TableUse) and field.name in self.table_of(source).all_keys
+
+    def _match(self, name: str, tables: Sequence[From]) -> Field | None:
+        matches = self._candidates(name, tables)
+        if len(matches) > 1 and not self.may_yet_be_exact(name, matches):
+            raise ambiguity(name, matches)
+        found = matches[0] if matches else None
+        self.searched(name, tables, found)
+        return found
+
+    def may_yet_be_exact(self, name: str, matches: Sequence[Field]) -> bool:
+        return False
+
+    def _attribute(self, call: Node, first: Scope) -> Reference:
+        """`attribute('name')` or `attribute(table, 'name')`, and `attribute_exists` alike."""
+        usage = f"Write {call_name(call)}('name'), or {call_name(call)}(table, 'name') in a join."
+        if not 0 < len(call.expressions) < 3 or not call.expressions[-1].is_string:
+            raise ProgrammingError(usage)
+        *table, name = call.expressions
+        for scope in outward(first):
+            sources = [s for part in scope.visible for s in visible_sources(part)]
+            if table:
+                sources = list(filter(None, [find_source(table[0].name, scope.visible)]))
+            uses = [source for source in sources if isinstance(source, TableUse)]
+            if len(uses) == 1:
+                return Reference(Field(name.name, uses[0]), (), scope.select)
+            if sources:
+                break
+        raise ProgrammingError(f"{usage} The table must be in the same FROM clause.")
+
+
+def ambiguity(name: str, matches: Sequence[Field]) -> ProgrammingError:
+    def spell(field: Field) -> str:
+        alias = field.source.alias if field.source else ""
+        return f"{show_name(alias)}." * bool(alias) + show_name(field.name)
+
+    return ProgrammingError(
+        f"The name {show_name(name)} is ambiguous: it could mean {' or '.join(map(spell, matches))}."
+    )
+
+
+def outward(scope: Scope | None) -> Iterator[Scope]:
+    while scope:
+        yield scope
+        scope = scope.outer
+
+
+def _outside_path(node: Node) -> Node:
+    """The node that a whole path, such as `a.b[0]`, is an argument of."""
+    while isinstance(node.parent, exp.Dot | exp.Bracket | exp.Paren) and node.arg_key == "this":
+        node = node.parent
+    return node.parent if isinstance(node.parent, Node) else node
+
+
+def whole_path(node: Node) -> Node:
+    """The largest path expression that starts with this name."""
+    start = node
+    while isinstance(node.parent, Node) and split_path(node.parent)[0] is start:
+        node = node.parent
+    return node
+
+
+def _is_grouped(name: str, scope: Scope) -> bool:
+    group = scope.select.clause("group")
+    keys = group.expressions if group else []
+    return any(isinstance(key, exp.Column) and key.name.lower() == name.lower() for key in keys)

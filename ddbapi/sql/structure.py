@@ -1,0 +1,340 @@
+"""Builds a query's tree from sqlglot's, and refuses every clause that it would not carry out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from sqlglot import exp
+
+from ddbapi.errors import NotSupportedError, ProgrammingError
+from ddbapi.sql.dialect import Node, show
+from ddbapi.sql.functions import AGGREGATES, TABLE_FUNCTIONS, call_name
+from ddbapi.sql.tree import (
+    Aliases,
+    Cte,
+    Derived,
+    From,
+    Generated,
+    Join,
+    Query,
+    QueryTree,
+    Scope,
+    Select,
+    SetOperation,
+    TableUse,
+    selects_in,
+    uses_in,
+)
+
+SCHEMAS = ("default", "main")
+_Ctes = Mapping[str, Cte]
+_RESULT_CLAUSES = ("order", "limit", "offset")
+_SELECT_CLAUSES = (
+    *("with_", "expressions", "distinct", "from_", "joins", "where", "group", "having"),
+    *("qualify", "windows", "sample", *_RESULT_CLAUSES),
+)
+_CLAUSE_NAMES = {
+    "pivots": "PIVOT or UNPIVOT",
+    "locks": "FOR UPDATE",
+    "sample": "TABLESAMPLE",
+    "laterals": "LATERAL VIEW",
+    "when": "AT",
+}
+
+
+def build_tree(node: Node) -> QueryTree:
+    builder = _Builder()
+    tree = builder.tree
+    tree.root = builder.query(node, None, {})
+    tree.selects = selects_in(tree.root)
+    tree.uses = uses_in(tree.root)
+    for select in tree.selects:
+        for source in select.sources:
+            if isinstance(source, Derived):
+                source.query.consumers.append(source)
+    return tree
+
+
+def table_name(node: Node) -> str:
+    if not isinstance(node, exp.Table) or not isinstance(node.this, exp.Identifier | exp.Dot):
+        raise ProgrammingError(f"{show(node)} is not a table's name.")
+    parts = [part.name for part in node.parts]
+    if len(parts) > 2 or (len(parts) == 2 and parts[0].lower() not in SCHEMAS):
+        raise ProgrammingError(
+            f"There is no schema {parts[0]}. "
+            f'If the dot is part of the table\'s name, write "{".".join(parts)}".'
+        )
+    return parts[-1]
+
+
+def _allow_only(node: Node, *clauses: str) -> None:
+    for name, value in node.args.items():
+        if value and name not in clauses:
+            clause = _CLAUSE_NAMES.get(name, name.strip("_").upper())
+            raise NotSupportedError(f"{clause} is not supported here.")
+
+
+def _alias_of(node: Node) -> tuple[str, list[str]]:
+    alias = node.args.get("alias")
+    if alias is None:
+        return "", []
+    if not all(isinstance(column, exp.Identifier) for column in alias.columns):
+        raise NotSupportedError("A table's alias lists only the names of columns.")
+    return alias.name, [column.name for column in alias.columns]
+
+
+def _join_kind(node: Node) -> str:
+    side, kind, method = (node.text(name).upper() for name in ("side", "kind", "method"))
+    joined = bool(node.args.get("on") or node.args.get("using") or method == "NATURAL")
+    if method == "POSITIONAL" and not (side or kind or joined):
+        return method
+    if kind in ("", "CROSS") and not (side or method or joined):
+        return kind or "COMMA"
+    if not joined:
+        raise ProgrammingError("A JOIN needs ON or USING.")
+    if method == "ASOF" and side in ("", "LEFT") and kind in ("", "INNER", "OUTER"):
+        return f"ASOF {side}".strip()
+    if method in ("", "NATURAL"):
+        if kind in ("SEMI", "ANTI") and side in ("", "LEFT"):
+            return kind
+        if (side and kind in ("", "OUTER")) or (not side and kind in ("", "INNER")):
+            return side or "INNER"
+    raise NotSupportedError(
+        f"{' '.join(filter(None, (method, side, kind)))} JOIN is not supported."
+    )
+
+
+class _Builder:
+    def __init__(self) -> None:
+        self.tree = QueryTree()
+
+    def query(self, node: Node, outer: Scope | None, ctes: _Ctes) -> Query:
+        if not isinstance(node, exp.Select | exp.SetOperation | exp.Subquery | exp.Values):
+            what = "PIVOT" if isinstance(node, exp.Pivot) else node.key.upper()
+            raise NotSupportedError(f"{what} is not supported where a SELECT should be.")
+        if not isinstance(node, exp.Select) and (
+            isinstance(node, exp.Values) or any(map(node.args.get, _RESULT_CLAUSES))
+        ):
+            node = _select_all_from(node)
+        own, ctes = self._ctes(node.args.get("with_"), outer, ctes)
+        query: Query
+        if isinstance(node, exp.Select):
+            query = self._select(node, outer, ctes)
+        elif isinstance(node, exp.SetOperation):
+            query = self._set_operation(node, outer, ctes)
+        else:
+            _allow_only(node, "this", "with_", "alias", "joins")
+            query = self.query(node.this, outer, ctes)
+        query.ctes[:0] = own
+        return query
+
+    def _ctes(self, node: Node | None, outer: Scope | None, ctes: _Ctes) -> tuple[list[Cte], _Ctes]:
+        if node is None:
+            return [], ctes
+        _allow_only(node, "expressions", "recursive")
+        own: dict[str, Cte] = {}
+        for definition in node.expressions:
+            _allow_only(definition, "this", "alias", "materialized")
+            cte = Cte(*_alias_of(definition))
+            if cte.name.lower() in own:
+                raise ProgrammingError(f"Two CTEs are named {cte.name}.")
+            before = {**ctes, **own}
+            own[cte.name.lower()] = cte
+            body = definition.this.unnest()
+            if node.args.get("recursive") and isinstance(body, exp.Union):
+                cte.query = self._set_operation(body, outer, before, {**ctes, **own})
+                cte.recursive = bool(cte.references)
+                if cte.recursive and any(map(body.args.get, ("with_", *_RESULT_CLAUSES))):
+                    raise NotSupportedError("A recursive CTE has no WITH, ORDER BY or LIMIT.")
+            if not cte.recursive:
+                cte.query = self.query(definition.this, outer, before)
+        return list(own.values()), {**ctes, **own}
+
+    def _set_operation(
+        self, node: Node, outer: Scope | None, ctes: _Ctes, right_ctes: _Ctes | None = None
+    ) -> Query:
+        _allow_only(node, "this", "expression", "distinct", "by_name", "with_", *_RESULT_CLAUSES)
+        left = self.query(node.this, outer, ctes)
+        right = self.query(node.expression, outer, right_ctes or ctes)
+        flags = bool(node.args.get("distinct")), bool(node.args.get("by_name"))
+        # sqlglot 28 reads `a UNION b INTERSECT c` from left to right, but INTERSECT binds tighter.
+        if isinstance(node, exp.Intersect) and isinstance(node.this, exp.Union | exp.Except):
+            assert isinstance(left, SetOperation)
+            left.right.consumers.clear()
+            left.right = _combine(SetOperation("INTERSECT", *flags, left.right, right))
+            left.right.consumers.append(left)
+            return left
+        return _combine(SetOperation(node.key.upper(), *flags, left, right))
+
+    def _select(self, node: exp.Select, outer: Scope | None, ctes: _Ctes) -> Select:
+        _allow_only(node, *_SELECT_CLAUSES)
+        if not node.expressions:
+            raise ProgrammingError("Syntax error: SELECT needs something to select.")
+        select = Select(node, outer)
+        if start := select.clause("from_"):
+            joins = [*(start.this.args.get("joins") or ()), *(node.args.get("joins") or ())]
+            select.tables = self._joined(start.this, joins, select, (), ctes)
+        elif node.args.get("joins"):
+            raise ProgrammingError("Syntax error: JOIN needs a FROM.")
+        aliases = [source.alias for source in select.sources if source.alias]
+        if repeated := next((alias for alias in aliases if aliases.count(alias) > 1), None):
+            raise ProgrammingError(f"{repeated} is in the FROM clause twice. Give each an alias.")
+
+        visible = (select.tables,) if select.tables else ()
+        scope = Scope(select, visible, outer, Aliases.AFTER_COLUMNS)
+        for position, item in enumerate(node.expressions):
+            self._scan(item, replace(scope, aliases_before=position), ctes)
+        for name in ("where", "group", "qualify", "sample"):
+            self._scan(select.clause(name), scope, ctes)
+        for window in node.args.get("windows") or ():
+            self._scan(window, scope, ctes)
+        self._scan(select.clause("having"), replace(scope, aliases=Aliases.UNLESS_GROUPED), ctes)
+        for key in sort_keys(select):
+            bare = isinstance(key, exp.Column) and not key.table
+            aliases_seen = Aliases.BEFORE_COLUMNS if bare else Aliases.AFTER_COLUMNS
+            self._scan(key, replace(scope, aliases=aliases_seen), ctes)
+        for name in ("limit", "offset"):
+            self._scan(select.clause(name), Scope(select, (), outer), ctes)
+        if group := select.clause("group"):
+            _allow_only(group, "expressions", "grouping_sets", "cube", "rollup", "all")
+        return select
+
+    def _joined(
+        self, first: Node, joins: list[Node], select: Select, before: tuple[From, ...], ctes: _Ctes
+    ) -> From:
+        """A comma binds more loosely than JOIN, so `listed` holds what precedes the last one."""
+        listed: list[From] = []
+        current = self._source(first, select, before, ctes)
+        for node in joins:
+            _allow_only(node, "this", "on", "using", "side", "kind", "method")
+            kind = _join_kind(node)
+            inner = node.this.args.get("joins") or []
+            right = self._joined(node.this, inner, select, (*before, *listed, current), ctes)
+            if kind == "COMMA":
+                listed.append(current)
+                current = right
+                continue
+            on = node.args.get("on")
+            earlier = Scope(select, (*before, *listed), select.outer)
+            self._scan(on, Scope(select, (current, right), earlier), ctes)
+            using = [name.name for name in node.args.get("using") or ()]
+            natural = node.text("method").upper() == "NATURAL"
+            current = Join(current, right, kind, on, using, natural)
+        tables, *others = [*listed, current]
+        for other in others:
+            tables = Join(tables, other, "COMMA")
+        return tables
+
+    def _source(self, node: Node, select: Select, before: tuple[From, ...], ctes: _Ctes) -> From:
+        alias, columns = _alias_of(node)
+        lateral = isinstance(node, exp.Lateral)
+        if lateral:
+            _allow_only(node, "this", "alias", "joins", "ordinality")
+            if node.args.get("ordinality"):
+                node.this.set("offset", True)
+            node = node.this
+            if not alias:
+                alias, columns = _alias_of(node)
+        scope = Scope(select, before, select.outer)
+        if isinstance(node, exp.Subquery):
+            if isinstance(node.this, exp.Table) or node.this.args.get("joins"):
+                if not isinstance(node.this, exp.Select):
+                    _allow_only(node, "this", "joins")
+                    joins = node.this.args.get("joins") or []
+                    return self._joined(node.this, joins, select, before, ctes)
+            # Without LATERAL, a bare name never means a neighbour's column: it may be a rare one.
+            query = self.query(node, replace(scope, qualified_only=not lateral), ctes)
+            return Derived(alias, columns, select, query)
+        if isinstance(node, exp.Table):
+            _allow_only(node, "this", "db", "catalog", "alias", "joins")
+            if call_name(node.this) == "table_index":
+                table, index = _index_names(node.this)
+                return TableUse(alias or table, columns, select, table, index)
+            if not isinstance(node.this, exp.Func):
+                name = table_name(node)
+                cte = None if node.db else ctes.get(name.lower())
+                if cte is None:
+                    return TableUse(alias or name, columns, select, name)
+                cte.references.append(Derived(alias or name, columns, select, cte))
+                return cte.references[-1]
+            node = node.this
+        if not isinstance(node, exp.Unnest | exp.Values) and call_name(node) not in TABLE_FUNCTIONS:
+            raise NotSupportedError(
+                f"{call_name(node) or show(node)} cannot be read as a table. SQL reads DynamoDB "
+                "tables, table_index(), UNNEST, VALUES, range() and generate_series()."
+            )
+        for argument in node.expressions:
+            self._scan(argument, scope, ctes)
+        return Generated(alias or call_name(node), columns, select, node)
+
+    def _scan(self, root: Node | None, scope: Scope, ctes: _Ctes) -> None:
+        """Note the scope of each name in an expression, and build its subqueries."""
+        waiting: list[tuple[Node, Scope, dict[str, Node]]] = [(root, scope, {})] if root else []
+        while waiting:
+            node, scope, variables = waiting.pop()
+            children = list(node.iter_expressions())
+            if isinstance(node, exp.Query | exp.Values):
+                query = self.tree.subqueries[id(node)] = self.query(node, scope, ctes)
+                scope.select.subqueries.append(query)
+                continue
+            if isinstance(node, exp.Star):
+                children = [item.this for item in node.args.get("replace") or ()]
+            elif isinstance(node, exp.Column) and not isinstance(node.this, exp.Star):
+                if parameter := variables.get(node.parts[0].name.lower()):
+                    self.tree.variables[id(node)] = parameter
+                else:
+                    self._note(node, scope)
+                continue
+            elif call_name(node) in ("attribute", "attribute_exists"):
+                self._note(node, scope)
+                if call_name(node) == "attribute":
+                    continue
+            elif call_name(node) == "columns" or isinstance(node, exp.PositionalColumn):
+                raise NotSupportedError(f"{show(node)} is not supported. Name the columns.")
+            elif call_name(node) in AGGREGATES and scope.aliases is Aliases.UNLESS_GROUPED:
+                scope = replace(scope, aliases=Aliases.AFTER_COLUMNS)
+            elif isinstance(node, exp.Lambda | exp.Comprehension):
+                if iterated := node.args.get("iterator"):
+                    waiting.append((iterated, scope, variables))
+                variables = variables | {p.name.lower(): p for p in lambda_parameters(node)}
+                children = list(filter(None, [node.this, node.args.get("condition")]))
+            waiting += [(child, scope, variables) for child in reversed(children)]
+
+    def _note(self, node: Node, scope: Scope) -> None:
+        self.tree.scopes[id(node)] = scope
+        scope.select.names.append(node)
+
+
+def lambda_parameters(node: Node) -> list[Node]:
+    if isinstance(node, exp.Comprehension):
+        return list(filter(None, [node.expression, node.args.get("position")]))
+    return list(node.expressions)
+
+
+def sort_keys(select: Select) -> list[Node]:
+    """The expressions of ORDER BY and DISTINCT ON, which see the select list alike."""
+    order, distinct = select.clause("order"), select.clause("distinct")
+    keys = [item.this for item in order.expressions] if order else []
+    if distinct and (on := distinct.args.get("on")):
+        keys += on.expressions
+    return keys
+
+
+def _combine(operation: SetOperation) -> SetOperation:
+    operation.left.consumers.append(operation)
+    operation.right.consumers.append(operation)
+    return operation
+
+
+def _select_all_from(node: Node) -> exp.Select:
+    """Move ORDER BY and LIMIT onto a select, so that only selects have them."""
+    clauses = {name: node.args.pop(name, None) for name in ("with_", *_RESULT_CLAUSES)}
+    source = node if isinstance(node, exp.Values) else exp.Subquery(this=node)
+    return exp.Select(expressions=[exp.Star()], from_=exp.From(this=source), **clauses)
+
+
+def _index_names(call: Node) -> tuple[str, str]:
+    if len(call.expressions) != 2 or not all(name.is_string for name in call.expressions):
+        raise ProgrammingError("Write table_index('table', 'index'), with both names as text.")
+    return call.expressions[0].name, call.expressions[1].name
