@@ -1,0 +1,91 @@
+"""`ddbapi demo`: queries, plans and costs on a private emulator."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from inspect import cleandoc
+from textwrap import indent
+from typing import TextIO
+
+import boto3
+
+import ddbapi
+from ddbapi.cli import shop
+from ddbapi.cli.output import write_table
+from ddbapi.cli.sandbox import isolated_aws, ministack
+
+QUERIES = {
+    "A whole key is one look-up": """
+        SELECT name, address, tags FROM customers WHERE customer_id = 'c-042'
+    """,
+    "A range of the sort key reads only that range": """
+        SELECT placed_at, status, total FROM orders
+        WHERE customer_id = 'c-042' AND placed_at BETWEEN '2025-03' AND '2025-10'
+        ORDER BY placed_at
+    """,
+    "An index is chosen when it cannot lose a row": """
+        SELECT placed_at, customer_id, total FROM orders
+        WHERE status = 'returned' AND placed_at >= '2025-12-20'
+        ORDER BY placed_at
+    """,
+    "Without a key, a parallel scan fetches just the attributes needed; money stays exact": """
+        SELECT ship_to.city, count(*) AS orders, sum(total) AS revenue FROM orders
+        GROUP BY ship_to.city ORDER BY revenue DESC
+    """,
+    "A join to a table's key becomes look-ups, not a scan": """
+        SELECT c.name, c.address.country, o.total
+        FROM orders o JOIN customers c ON c.customer_id = o.customer_id
+        WHERE o.status = 'disputed' AND o.placed_at >= '2025-11'
+        ORDER BY o.total DESC, c.name
+    """,
+    "UNNEST turns a list of documents into rows": """
+        SELECT line.product, sum(line.quantity) AS units, sum(line.quantity * line.price) AS spent
+        FROM orders, UNNEST(lines) AS t(line)
+        WHERE customer_id = 'c-042'
+        GROUP BY line.product ORDER BY spent DESC
+    """,
+}
+
+_INTRODUCTION = """\
+Loaded two tables. Neither is declared to ddbapi: it finds their keys and columns itself.
+
+  customers  {customers:>5,} items, key (customer_id)
+  orders     {orders:>5,} items, key (customer_id, placed_at), index by_status (status, placed_at)
+
+Costs are given as items read and requests, because the emulator's read units are not realistic.
+"""
+
+_ENDING = """
+The emulator has stopped, and its data is gone. To query your own account:
+
+  ddbapi --region REGION -e 'SHOW TABLES'
+"""
+
+
+def run(out: TextIO) -> None:
+    with _shop(out) as con:
+        for number, (title, sql) in enumerate(QUERIES.items(), 1):
+            out.write(f"\n=== {number}. {title}\n\n")
+            _show(con, cleandoc(sql).rstrip(), out)
+    out.write(_ENDING)
+
+
+@contextmanager
+def _shop(out: TextIO) -> Iterator[ddbapi.Connection]:
+    """A connection to a loaded emulator, with no way to an AWS account while it lasts."""
+    with ministack() as url, isolated_aws(url):
+        print(f"Started ministack, a DynamoDB emulator, at {url}.", file=out, flush=True)
+        customers, orders = shop.generate()
+        shop.load(boto3.Session().resource("dynamodb", endpoint_url=url), customers, orders)
+        out.write(_INTRODUCTION.format(customers=len(customers), orders=len(orders)))
+        with closing(ddbapi.connect(endpoint_url=url)) as con:
+            con.execute("SELECT 1")  # loads the engine, which is no part of a query's cost
+            yield con
+
+
+def _show(con: ddbapi.Connection, sql: str, out: TextIO) -> None:
+    plan = "\n".join(line for (line,) in con.execute(f"EXPLAIN {sql}"))
+    out.write(f"{sql}\n\nPlan:\n{indent(plan, '  ')}\n\n")
+    write_table(con.execute(sql), out)
+    out.flush()
