@@ -1,0 +1,1 @@
+"""Random queries over messy tables, answered with pushdown, without it, and by an oracle."""
