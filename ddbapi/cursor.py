@@ -65,7 +65,7 @@ class Cursor(Generic[Row]):
     @property
     def description(self) -> list[Column] | None:
         result = self._result
-        return result and list(map(Column.of, result.names, result.type_names))
+        return list(map(Column.of, result.names, result.type_names)) if result else None
 
     @property
     def rowcount(self) -> int:
@@ -194,7 +194,7 @@ class Cursor(Generic[Row]):
         rows: list[Any] = self._fetch(lambda result: result.rows(count))
         if self._as_dict:
             names = self._open_result().names
-            return [dict(zip(names, row, strict=True)) for row in rows]
+            rows = [dict(zip(names, row, strict=True)) for row in rows]
         return rows
 
     def _fetch(self, take: Callable[[Result], T]) -> T:

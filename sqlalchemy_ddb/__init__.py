@@ -1,0 +1,5 @@
+"""The SQLAlchemy dialect for ddbapi: `ddb://[key:secret@][region]?option=value`."""
+
+from sqlalchemy_ddb.dialect import DynamoDBDialect
+
+__all__ = ["DynamoDBDialect"]

@@ -52,7 +52,7 @@ TIMESTAMP '2026-01-01 12:00' AT TIME ZONE 'Europe/Oslo' AT TIME ZONE 'UTC', year
 log(100), ln(1), log(2, 8), round(2.5), round(1.256, 2), floor(-1.5), ceil(1.2), abs(-1), pow(2, 3)
 substring('hello' FROM 2 FOR 3), substring('hello', 2), substr('hello', -2), position('l' IN 'hello')
 trim(BOTH 'x' FROM 'xax'), trim(LEADING 'x' FROM 'xax'), trim('  a '), trim('xax', 'x'), left('abc', 1)
-concat('a', NULL, 1), concat_ws('-', 'a', NULL, 'b'), len('é'), upper('a'), 'a'.upper(), 'abc'[2:3]
+concat('a', NULL, 1), concat_ws('-', 'a', NULL, 'b'), len('é'), upper('a'), ('a').upper(), 'abc'[2:3]
 regexp_replace('aaa', 'a', 'b'), regexp_extract('a1', '(\d)', 1), regexp_matches('abc', 'b')
 split_part('eu#17', '#', 2), string_split('a,b', ',')[1], format('{}-{}', 1, 'a'), printf('%d', 1)
 [1, 2, 3][1], [1, 2, 3][-1], [1, 2, 3][2:], list_sort([2, 1]), len([1, 2]), list_contains([1], 1)
@@ -72,7 +72,7 @@ SELECT name FROM people ORDER BY age DESC NULLS FIRST, name LIMIT 3 OFFSET 1
 SELECT name FROM people ORDER BY name OFFSET 3
 SELECT name FROM people ORDER BY name FETCH FIRST 2 ROWS ONLY
 SELECT name, age FROM people ORDER BY ALL DESC
-SELECT name FROM people ORDER BY name LIMIT 40%
+SELECT name FROM people ORDER BY name LIMIT 40 PERCENT
 SELECT age + 1 AS next, next * 2 FROM people WHERE next > 30
 SELECT -age AS age FROM people ORDER BY age
 SELECT -age AS age FROM people WHERE age > 30 ORDER BY age + 0
@@ -158,7 +158,7 @@ SELECT count(*) FROM (SELECT * FROM sales USING SAMPLE 5 ROWS)
 SELECT count(*) FROM (SELECT * FROM sales WHERE paid LIMIT 5)
 SELECT amount * 2, amount / 4, amount + n, round(amount), CASE WHEN paid THEN amount ELSE 0 END FROM sales
 SELECT name.upper(), people.name.lower() FROM people
-""".strip().splitlines()  # noqa: E501
+""".strip().splitlines()
 
 
 @pytest.fixture(scope="module")

@@ -28,6 +28,7 @@ _SESSION_OPTIONS = (
 _CLIENT_CONFIG = Config(
     retries={"mode": "standard", "total_max_attempts": 1},  # the gateway owns the retry loop
     parameter_validation=False,
+    user_agent="ddbapi",  # botocore builds its own anew for each request, at a tenth of the cost
     max_pool_connections=128,
     connect_timeout=10,
     read_timeout=30,
@@ -40,6 +41,8 @@ class Account:
         self._process: int | None = os.getpid()
         self.tables: ExpiringCache[Table] = ExpiringCache(seconds=60, size=5000)
         self.samples: ExpiringCache[Sample] = ExpiringCache(seconds=300, size=1000)
+        # The items that the last full scan of a table met, which is fresher than its reported size.
+        self.item_counts: ExpiringCache[int] = ExpiringCache(seconds=300, size=1000)
         try:
             session = options.session or boto3.Session(
                 **{name: getattr(options, name) for name in _SESSION_OPTIONS}
@@ -85,7 +88,7 @@ def _ambient_settings() -> Hashable:
         os.path.expanduser(os.environ.get("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials")),
         os.path.expanduser(os.environ.get("AWS_CONFIG_FILE", "~/.aws/config")),
     ]
-    return variables, *((f, os.stat(f).st_mtime_ns) for f in files if os.path.exists(f))
+    return variables, frozenset((f, os.stat(f).st_mtime_ns) for f in files if os.path.exists(f))
 
 
 def _make_client(session: boto3.Session, options: Options) -> Any:

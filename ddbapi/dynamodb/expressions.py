@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
-from ddbapi.model.numbers import EXACT, is_storable, number_text
+from ddbapi.model.numbers import is_storable, number_text
 from ddbapi.model.paths import Path
 from ddbapi.model.predicates import (
     ALWAYS,
@@ -22,6 +22,7 @@ from ddbapi.model.predicates import (
     Predicate,
     Test,
     Unknown,
+    after_prefix,
     all_of,
     any_of,
     conjuncts,
@@ -41,8 +42,7 @@ _OPERATOR = re.compile(r"<>|[<>]=?|=|\b(?:AND|OR|NOT|IN|BETWEEN)\b|\w\(")
 
 def to_wire(value: Scalar) -> dict[str, Any]:
     if isinstance(value, Decimal):
-        text = number_text(value)
-        return {"N": text if len(text) <= 40 else str(value.normalize(EXACT))}
+        return {"N": number_text(value)}
     return {tag_of(value): value}
 
 
@@ -143,6 +143,9 @@ class Expressions:
             return [f"{exists} AND NOT {has_type('NULL')}"]
         if test.operator == "<>":
             return [f"{exists} AND {self._comparison(test)}"]
+        if test.operator == "begins_with" and (end := after_prefix(str(test.values[0]))):
+            # Some servers fail the whole request when begins_with meets a value that is not text.
+            test = Test(test.path, "between", (test.values[0], end))
         alternatives = [
             self._comparison(Test(test.path, test.operator, test.values[i : i + _MAX_IN_VALUES]))
             for i in range(0, len(test.values), _MAX_IN_VALUES)
@@ -151,7 +154,7 @@ class Expressions:
         key = keys.get(str(test.path[0]))
         if key is None or key.tag != tag:
             # SQL may accept a value of another type: the text '6' equals the number 6.
-            alternatives.append(f"{exists} AND NOT {has_type(tag)}")
+            alternatives.insert(0, f"{exists} AND NOT {has_type(tag)}")
         return alternatives
 
 

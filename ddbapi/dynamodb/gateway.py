@@ -17,7 +17,6 @@ from ddbapi.dynamodb import failures
 from ddbapi.dynamodb.account import Account
 from ddbapi.errors import OperationalError
 from ddbapi.model.stats import Stats
-from ddbapi.model.values import Item
 
 _log = logging.getLogger("ddbapi")
 _FIRST_WAIT = 0.025
@@ -30,6 +29,7 @@ _METHODS = {
     "Query": "query",
     "Scan": "scan",
 }
+WireKey = dict[str, dict[str, Any]]
 _NO_ITEMS = msgspec.Raw(b"[]")
 
 
@@ -46,7 +46,7 @@ class Reply(msgspec.Struct, rename="pascal"):
     unprocessed_keys: dict[str, dict[str, Any]] = {}
     count: int | None = None
     scanned_count: int = 0
-    last_evaluated_key: Item | None = None
+    last_evaluated_key: WireKey | None = None
     consumed_capacity: _Capacity | list[_Capacity] | None = None
     table: dict[str, Any] | None = None
     table_names: list[str] | None = None

@@ -7,14 +7,13 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-import msgspec
-
 from ddbapi.dynamodb.failures import AccessDenied, TableMismatch
 from ddbapi.dynamodb.gateway import Gateway
+from ddbapi.dynamodb.pages import Page
 from ddbapi.errors import ProgrammingError
 from ddbapi.model.paths import show_name
-from ddbapi.model.tables import NO_SAMPLE, Index, Key, KeySchema, Sample, Table
-from ddbapi.model.values import Item
+from ddbapi.model.tables import NO_SAMPLE, Index, Key, KeySchema, Outline, Sample, Table
+from ddbapi.model.values import Tagged
 
 _SAMPLE_ITEMS = 100
 _MAX_KEY_BYTES = {"HASH": 2048, "RANGE": 1024}
@@ -41,6 +40,10 @@ def sample_table(gateway: Gateway, table: Table) -> Sample:
     return gateway.account.samples.get(
         (table.name, table.identity), lambda: _sample(gateway, table)
     )
+
+
+def sample_at_hand(gateway: Gateway, table: Table) -> Sample:
+    return gateway.account.samples.peek((table.name, table.identity)) or NO_SAMPLE
 
 
 def _find_table(gateway: Gateway, name: str) -> Table:
@@ -108,5 +111,8 @@ def _sample(gateway: Gateway, table: Table) -> Sample:
         reply = gateway.call("Scan", table.name, params, metadata=True)
     except AccessDenied:
         return NO_SAMPLE  # a user who may only Query gets answers too, with less pushed down
-    items = msgspec.json.decode(reply.items, type=list[Item])
-    return Sample.of(items, is_whole_table=reply.last_evaluated_key is None)
+    items = Page(reply.items, reply.count or 0).items()
+    item_bytes = len(reply.items) // max(len(items), 1)
+    return Sample(
+        Outline.of([Tagged(M=item) for item in items]), reply.last_evaluated_key is None, item_bytes
+    )

@@ -5,48 +5,58 @@ from __future__ import annotations
 import contextlib
 from decimal import Decimal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ddbapi.model.numbers import NumberProfile, number_text
 
 _ALWAYS_FITS_DOUBLE = 15  # digits
-_ODD_SPELLING = r"[eE+]|^-?\.|^-?0\d|^-0$"
+_MINUS, _POINT, _ZERO, _NINE = b"-.09"
 
 
 def profile_numbers(texts: pa.Array) -> tuple[pa.Array, NumberProfile]:
     """The numbers, as int64 if they all fit and else as canonical text, and their profile."""
     if texts.null_count == len(texts):
         return texts, NumberProfile()
-    texts = _canonical(texts)
-    unsigned = pc.ascii_ltrim(texts, "-0")
-    lengths = pc.binary_length(unsigned)
-    points = pc.find_substring(unsigned, ".")
-    has_point = pc.greater_equal(points, 0)
-    whole = pc.if_else(has_point, points, lengths)
-    scale = max(pc.max(pc.subtract(lengths, whole)).as_py() - 1, 0)
-    short = pc.max(lengths).as_py() <= _ALWAYS_FITS_DOUBLE
-    fit_double = short or _survive_double(texts)
+    _, offset_bytes, text_bytes = texts.buffers()
+    offsets = np.frombuffer(offset_bytes, np.int32, len(texts) + 1, 4 * texts.offset)
+    characters = np.frombuffer(text_bytes, np.uint8, offsets[-1])
+    starts, ends = offsets[:-1], offsets[1:]
+    if texts.null_count:
+        present = ends > starts
+        starts, ends = starts[present], ends[present]
+    starts = starts + (characters[starts] == _MINUS)
+
+    points = np.flatnonzero(characters[offsets[0] :] == _POINT) + offsets[0]
+    fractional = np.searchsorted(ends, points, side="right")
+    whole = ends - starts
+    whole[fractional] = points - starts[fractional]
+    below_one = characters[starts] == _ZERO
+    last_decimals = characters[ends[fractional] - 1]
+    # DynamoDB trims numbers itself; some servers that imitate it return them as written.
+    if (
+        characters.min() < _MINUS
+        or characters.max() > _NINE
+        or (whole == 0).any()
+        or (below_one & (whole > 1)).any()
+        or (last_decimals <= _ZERO).any()
+    ):
+        return profile_numbers(_trimmed(texts))
+
+    scale = int((ends[fractional] - points).max(initial=1)) - 1
+    fit_double = (ends - starts).max() <= _ALWAYS_FITS_DOUBLE or _survive_double(texts)
     numbers = texts
     if not scale:
         with contextlib.suppress(pa.ArrowInvalid):
             numbers = texts.cast(pa.int64())
-    fit_bigint = numbers is not texts
-    return numbers, NumberProfile(pc.max(whole).as_py(), scale, fit_bigint, fit_double)
+    whole_digits = int((whole - below_one).max())
+    return numbers, NumberProfile(whole_digits, scale, numbers is not texts, bool(fit_double))
 
 
-def _canonical(texts: pa.Array) -> pa.Array:
-    """DynamoDB trims numbers itself; some servers that imitate it return them as written."""
-    if pc.any(pc.match_substring_regex(texts, _ODD_SPELLING + r"|\.\d*0$|\.$")).as_py():
-        texts = pc.replace_substring_regex(texts, r"(\.\d*[1-9])0+$|\.0*$", r"\1")
-        if pc.any(pc.match_substring_regex(texts, _ODD_SPELLING + "|^-?$")).as_py():
-            plain = [t if t is None else _plain(t) for t in texts.to_pylist()]
-            return pa.array(plain, pa.string())
-    return texts
-
-
-def _plain(text: str) -> str:
-    return number_text(Decimal(text if text.strip("+-") else 0))
+def _trimmed(texts: pa.Array) -> pa.Array:
+    plain = [text and number_text(Decimal(text)) for text in texts.to_pylist()]
+    return pa.array(plain, pa.string())
 
 
 def _survive_double(texts: pa.Array) -> bool:

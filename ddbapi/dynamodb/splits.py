@@ -10,27 +10,20 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ddbapi.dynamodb.expressions import Expressions, to_wire
-from ddbapi.dynamodb.gateway import Gateway
+from ddbapi.dynamodb.gateway import Gateway, WireKey
+from ddbapi.dynamodb.pages import Page
 from ddbapi.model.paths import Path
 from ddbapi.model.reads import Read
-from ddbapi.model.values import Item
 
 _BATCH_KEYS = 100
-_decode_items = msgspec.json.Decoder(list[Item]).decode
-
-
-class Page(NamedTuple):
-    items: bytes | msgspec.Raw  # a JSON array; empty when the items were only counted
-    size: int
-
-    def decode(self) -> list[Item]:
-        return _decode_items(self.items)
+_decode_keys = msgspec.json.Decoder(list[WireKey]).decode
 
 
 class Outcome(NamedTuple):
     page: Page
     errands: Sequence[Split] = ()  # what must still be read to complete this page
     rest: Split | None = None  # the pages after it
+    scanned: int = 0  # items read before the filter
 
 
 @dataclass(frozen=True)
@@ -39,10 +32,10 @@ class KeyBatch:
 
     table: str
     params: Mapping[str, Any]
-    keys: Sequence[Item] = ()
+    keys: Sequence[WireKey] = ()
     is_only_key: bool = False  # so that a statement needs one of the two IAM actions, not both
 
-    def batches(self, keys: Sequence[Item]) -> list[KeyBatch]:
+    def batches(self, keys: Sequence[WireKey]) -> list[KeyBatch]:
         starts = range(0, len(keys), _BATCH_KEYS)
         return [KeyBatch(self.table, self.params, keys[i : i + _BATCH_KEYS]) for i in starts]
 
@@ -84,15 +77,15 @@ class Pages:
             start = _resendable(reply.last_evaluated_key)
             rest = replace(self, params={**self.params, "ExclusiveStartKey": start}, quota=quota)
         if self.fetch is None:
-            return Outcome(page, (), rest)
-        keys = [_resendable(key) for key in page.decode()]
+            return Outcome(page, (), rest, reply.scanned_count)
+        keys = [_resendable(key) for key in _decode_keys(page.json)]
         return Outcome(Page(b"[]", 0), self.fetch.batches(keys), rest)
 
 
 Split = KeyBatch | Pages
 
 
-def _resendable(key: Item) -> Item:
+def _resendable(key: WireKey) -> WireKey:
     """boto3 encodes binary values itself, so those from a raw reply must be decoded."""
     return {n: {"B": base64.b64decode(v["B"])} if "B" in v else v for n, v in key.items()}
 

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from ddbapi.engine.database import map_text
 from ddbapi.model.numbers import MAX_DIGITS, sort_key
 from ddbapi.model.types import DOCUMENT_TAGS, SET_TAGS, Role, Shape
-from ddbapi.model.values import parse_tagged, tagged_text
+from ddbapi.model.values import Tagged, parse_tagged, tagged_text
 
 # A document is its tagged JSON, in a struct so that nothing takes it for ordinary text.
 DOCUMENT = pa.struct([("ddb_document", pa.string())])
@@ -96,5 +96,7 @@ def _as_text(tag: str, array: pa.Array) -> pa.Array:
         return map_text(lambda text: tagged_text(parse_tagged(text)), array)
     if tag in SET_TAGS:
         sets = array.cast(pa.list_(pa.string())).to_pylist()
-        return pa.array([members and tagged_text({tag: members}) for members in sets], pa.string())
+        return pa.array(
+            [members and tagged_text(Tagged(**{tag: members})) for members in sets], pa.string()
+        )
     return array.cast(pa.string())

@@ -283,5 +283,5 @@ def _json_steps(path: Any) -> Path:
     steps = tuple(part.args.get("this") for part in parts)
     plain = all(isinstance(part, exp.JSONPathKey | exp.JSONPathSubscript) for part in parts)
     if plain and all(isinstance(s, str) or (isinstance(s, int) and s >= 0) for s in steps):
-        return steps  # type: ignore[return-value]
+        return steps
     return ()

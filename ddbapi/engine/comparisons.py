@@ -25,6 +25,8 @@ _ORDERINGS = ("<", "<=", ">", ">=")
 
 def compare(left: Value, operator: str, right: Value) -> str:
     a, b = align(left, operator, right)
+    if operator == "IS DISTINCT FROM":  # which DuckDB 1.5 fails to push into an Arrow scan
+        return f"coalesce(({a}) <> ({b}), ({a}) IS NOT NULL OR ({b}) IS NOT NULL)"
     return f"(({a}) {operator} ({b}))"
 
 
@@ -60,15 +62,16 @@ def align(left: Value, operator: str, right: Value) -> _Pair:
         len(kinds) == 1
         or kinds & {Kind.OTHER, Kind.MOMENT}
         or not (left.is_stored or right.is_stored)
-        or (left.kind is Kind.BINARY and isinstance(right.constant, str))
     ):
         return left.sql, right.sql
+    elif left.kind is Kind.BINARY and isinstance(right.constant, str):
+        raise DataError(f"{left.label} is binary. Compare it with bytes, or cast the text to BLOB.")
     elif left.kind is Kind.BOOLEAN and right.constant in (0, 1) and operator not in _ORDERINGS:
         raise DataError(f"{left.label} holds booleans. Compare it with true or false.")
     elif Kind.BINARY in kinds and operator in _ORDERINGS and Kind.TEXT in kinds:
         raise DataError(f"Cannot order {left.label} against binary: some of its values are text.")
-    a, b = (v if v.kind is Kind.NUMBER else as_text(v) for v in (left, right))
-    return align(a, operator, b)
+    left, right = (v if v.kind is Kind.NUMBER else as_text(v) for v in (left, right))
+    return align(left, operator, right)
 
 
 def _numbers(left: Value, operator: str, right: Value) -> _Pair:
@@ -77,6 +80,9 @@ def _numbers(left: Value, operator: str, right: Value) -> _Pair:
         return number_key(left), number_key(right)
     if number is not None and left.is_stored:
         return _with_constant(left, operator, right, number)
+    if left.shape and right.shape and left.type != right.type:
+        if (left.shape.numbers | right.shape.numbers).sql_type == "VARCHAR":
+            return number_key(left), number_key(right)
     one_is_double = (left.type == "DOUBLE") != (right.type == "DOUBLE")
     if one_is_double and (left.is_stored or right.is_stored) and right.constant is NOT_CONSTANT:
         exact = right if left.type == "DOUBLE" else left
@@ -111,22 +117,35 @@ def _text_and_number(left: Value, operator: str, right: Value) -> _Pair:
             )
         if left.is_stored:
             return as_text(left).sql, right.sql
+    numbers = left if left.kind is Kind.NUMBER else right
+    if numbers.is_stored and numbers.constant is NOT_CONSTANT and operator not in _ORDERINGS:
+        a, b = (
+            number_key(v) if v is numbers else f"coalesce({number_key(v)}, 'text ' || {v.sql})"
+            for v in (left, right)
+        )
+        return a, b
     return number_key(left), number_key(right)
 
 
 def _texts(left: Value, operator: str, right: Value) -> _Pair:
     """A number stays a number against text such as '05', even beside values of other types."""
-    number = constant_number(right)
-    has_numbers = left.role is Role.MIXED and (left.shape is None or "N" in left.shape.tags)
-    if number is None or not has_numbers:
-        return left.sql, right.sql
-    if operator not in _ORDERINGS and number_text(number) == right.constant:
-        return left.sql, right.sql
-    if left.tagged is None:
-        raise unfit(left, f"compare {right.sql} with")
-    a, b = (
-        f"CASE WHEN starts_with({left.tagged}, '{{\"N\"') THEN {number_key(side)} "
-        f"ELSE {side.sql} END"
+    with_numbers = [
+        side
         for side in (left, right)
-    )
+        if side.role is Role.MIXED and (side.shape is None or "N" in side.shape.tags)
+    ]
+    number = constant_number(right)
+    if not with_numbers or (right.constant is not NOT_CONSTANT and number is None):
+        return left.sql, right.sql
+    if operator not in _ORDERINGS:
+        if number is None:
+            # Text decides, which keeps joins fast, unless it would decide otherwise than numbers.
+            return f"ddb_unambiguous({left.sql})", f"ddb_unambiguous({right.sql})"
+        if number_text(number) == right.constant:
+            return left.sql, right.sql
+    for side in with_numbers:
+        if side.tagged is None:
+            raise unfit(side, "compare by")
+    is_number = " OR ".join(f"starts_with({side.tagged}, '{{\"N\"')" for side in with_numbers)
+    a, b = (f"CASE WHEN {is_number} THEN {number_key(v)} ELSE {v.sql} END" for v in (left, right))
     return a, b

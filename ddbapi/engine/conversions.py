@@ -84,7 +84,7 @@ def number_key(value: Value) -> str:
 
 
 def as_moment(value: Value) -> Value:
-    """Text as an ISO 8601 moment in UTC. Other text is NULL, but a constant is DuckDB's to judge."""
+    """Text as an ISO 8601 moment in UTC. Other text is NULL, unless it is a constant."""
     if value.kind is Kind.NULL:
         return Value(f"CAST({value.sql} AS TIMESTAMP)", "TIMESTAMP")
     if value.kind is not Kind.TEXT:

@@ -14,14 +14,13 @@ from decimal import Decimal
 from typing import Any
 
 import duckdb
-import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ddbapi import errors
 from ddbapi.model.caching import ExpiringCache
-from ddbapi.model.numbers import number_text, sort_key
-from ddbapi.model.values import canonical, parse_tagged, tagged_text
+from ddbapi.model.numbers import NUMBER_PATTERN, number_text, sort_key
+from ddbapi.model.values import canonical_json, parse_tagged, tagged_text
 
 UNKNOWN_TYPE = "?"
 _BATCH_ROWS = 65_536
@@ -38,6 +37,12 @@ _MACROS = rf"""
         ELSE TRY_CAST(rtrim(t, 'Z UTC') AS TIMESTAMP) END;
     CREATE MACRO ddb_trim_zeros(n) AS
         regexp_replace(CAST(n AS VARCHAR), '(\.\d*[1-9])0+$|\.0*$', '\1');
+    CREATE MACRO ddb_unambiguous(t) AS CASE
+        WHEN regexp_full_match(t, '{NUMBER_PATTERN}')
+            AND NOT regexp_full_match(t, '0|-?[1-9]\d*|-?(0|[1-9]\d*)\.\d*[1-9]')
+        THEN error('The text ''' || t || ''' is compared with a column of several types, and '
+            || 'could mean a number. Cast that column to VARCHAR, or both to a number type.')
+        ELSE t END;
     CREATE MACRO ddb_document(t) AS
         CASE WHEN t <> '{{"NULL":true}}' THEN struct_pack(ddb_document := t) END;
 """
@@ -45,13 +50,11 @@ _TEXT_FUNCTIONS: dict[str, Callable[[str], str | None]] = {
     "ddb_number_key": sort_key,
     "ddb_number_text": lambda text: number_text(Decimal(text)),
     "ddb_text": lambda text: tagged_text(parse_tagged(text)),
-    "ddb_canonical": lambda text: msgspec.json.encode(
-        canonical(parse_tagged(text)), order="sorted"
-    ).decode(),
+    "ddb_canonical": lambda text: canonical_json(parse_tagged(text)),
 }
 # What DuckDB adds about the SQL that we wrote, and about settings that nobody can change here.
 _NOISE = re.compile(
-    r"^[A-Z][\w ]* Error: |\s*LINE \d+:.*|\s*Candidate (functions|macros):.*|\s*Possible solutions.*",
+    r"^[A-Z][\w ]* Error: |\s*(LINE \d+:|Candidate (functions|macros):|Possible solutions).*",
     re.DOTALL,
 )
 _ERROR_CLASSES: list[tuple[Any, type[errors.Error]]] = [
@@ -79,7 +82,7 @@ class _Database:
     def __init__(self, memory_bytes: int) -> None:
         folder = tempfile.mkdtemp(prefix="ddbapi-")
         process = os.getpid()
-        atexit.register(lambda: os.getpid() == process and shutil.rmtree(folder, True))
+        atexit.register(lambda: shutil.rmtree(folder, True) if os.getpid() == process else None)
         self.connection = duckdb.connect(
             config={
                 "memory_limit": f"{memory_bytes}B",

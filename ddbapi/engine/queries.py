@@ -5,7 +5,6 @@ Every name is resolved here and written in full, so DuckDB never chooses between
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -14,16 +13,18 @@ from sqlglot import exp
 
 from ddbapi.engine.arrays import Form
 from ddbapi.engine.comparisons import compare
-from ddbapi.engine.conversions import element_of, groupable, sort_key_of, unify
+from ddbapi.engine.conversions import groupable, unify
 from ddbapi.engine.database import Session
 from ddbapi.engine.documents import has_documents
 from ddbapi.engine.expressions import Expressions
+from ddbapi.engine.generated import generate
+from ddbapi.engine.keys import Keys
 from ddbapi.engine.stored import Namer, Origin, StoredTable
-from ddbapi.engine.values import NULL, Kind, Value, compose, stored_value
+from ddbapi.engine.values import NULL, Kind, Value, compose, either, stored_value
 from ddbapi.errors import NotSupportedError, ProgrammingError
 from ddbapi.model.paths import Path, show_name, show_path
 from ddbapi.model.types import Role
-from ddbapi.sql.columns import Field, Output, fixed_prefix, position_error
+from ddbapi.sql.columns import Field, Output
 from ddbapi.sql.dialect import Node, quote_name, to_sql
 from ddbapi.sql.names import Names
 from ddbapi.sql.tree import (
@@ -118,7 +119,9 @@ class Translator:
             self._used[table] = None
             return f"{table.view} AS {alias}"
         if isinstance(source, Generated):
-            return self._generated(source, alias)
+            names = [found.name for found in self._names.fields(source)]
+            sql, self._columns[source] = generate(source.node, alias, names, self.expressions)
+            return sql
         assert isinstance(source, Derived)
         if isinstance(source.body, Cte):
             relation = self._cte(source.body)
@@ -251,7 +254,7 @@ class Translator:
                 found[b] if b else NULL for found, b in zip(lookups, output.branches, strict=True)
             ]
             pair, model = unify(pair)
-            model = model or _either(self.session, pair)
+            model = model or either(self.session, pair)
             columns.append(model.at(name))
             for side, value in zip(sides, pair, strict=True):
                 if operation.distinct or operation.operator != "UNION":
@@ -291,7 +294,7 @@ class Translator:
             items += [f"{value.tagged} AS {hidden}"] if hidden else []
             columns.append(value.at(name, tagged=hidden))
 
-        keys = _Keys(self.expressions, self._names, outputs, values)
+        keys = Keys(self.expressions, self._names, outputs, values)
         start = "SELECT DISTINCT" if distinct else "SELECT"
         if distinct and (on := distinct.args.get("on")):
             start += f" ON ({', '.join(map(keys.grouping, on.expressions))})"
@@ -300,14 +303,16 @@ class Translator:
         clauses += [keys.group_by(group)] if group else []
         clauses += self._condition(select, "having")
         if windows := select.node.args.get("windows"):
-            named = (f"{quote_name(w.name)} AS {self.expressions.window(w)}" for w in windows)
+            named = (
+                f"{quote_name(w.name)} AS {self.expressions.syntax.window(w)}" for w in windows
+            )
             clauses.append(f"WINDOW {', '.join(named)}")
         clauses += self._condition(select, "qualify")
         if sample := select.clause("sample"):
             clauses.append(f"USING SAMPLE {to_sql(sample).partition('SAMPLE')[2]}")
         if limited:
             if order := select.clause("order"):
-                clauses.append(self.expressions.order_by(order, keys.sorting))
+                clauses.append(self.expressions.syntax.order_by(order, keys.sorting))
             clauses += self._limit(select)
         return Relation(" ".join(clauses), columns)
 
@@ -346,103 +351,6 @@ class Translator:
         on = f" ON {' AND '.join(conditions)}" if conditions else ""
         return f"{left} {tables.kind} JOIN {right}{on}"
 
-    def _generated(self, source: Generated, alias: str) -> str:
-        node, expressions = source.node, self.expressions
-        namer = Namer()
-        names = [quote_name(namer(found.name)) for found in self._names.fields(source)]
-        places = [f"{alias}.{name}" for name in names]
-        if isinstance(node, exp.Values):
-            rows = [list(map(expressions.value, r.expressions or [r])) for r in node.expressions]
-            if any(len(row) != len(names) for row in rows):
-                raise ProgrammingError("The rows of VALUES have different lengths.")
-            unified = [unify(column) for column in zip(*rows, strict=True)]
-            columns = [
-                (model or _either(self.session, values)).at(place)
-                for (values, model), place in zip(unified, places, strict=True)
-            ]
-            cells = zip(*(values for values, _ in unified), strict=True)
-            sql = (
-                f"(VALUES {', '.join('(' + ', '.join(v.sql for v in row) + ')' for row in cells)})"
-            )
-        elif isinstance(node, exp.Unnest):
-            items = expressions.value(node.expressions[0])
-            if has_documents(items) and items.kind is not Kind.LIST:
-                listed, read = expressions.documents.tagged_elements(items)
-                element = read(places[0])
-            elif items.kind in (Kind.LIST, Kind.NULL) or items.type == "?":
-                listed, element = items.sql, element_of(items, places[0])
-            else:
-                raise ProgrammingError(f"UNNEST needs a list, and {items.label} is {items.type}.")
-            columns = [element, *(Value(place, "BIGINT") for place in places[1:])]
-            numbered = f", generate_subscripts({listed}, 1)" * (len(names) > 1)
-            sql = f"(SELECT unnest({listed}){numbered})"
-        else:
-            arguments = list(map(expressions.value, node.expressions))
-            series = compose(self.session, lambda sql: f"{node.name}({', '.join(sql)})", arguments)
-            columns, sql = [element_of(series, places[0])], series.sql
-        self._columns[source] = columns
-        return f"{sql} AS {alias}({', '.join(names)})"
-
-
-class _Keys:
-    """The keys of GROUP BY and ORDER BY, which may name or number the select list's items."""
-
-    def __init__(
-        self, expressions: Expressions, names: Names, outputs: list[Output], values: list[Value]
-    ) -> None:
-        self._expressions = expressions
-        self._names = names
-        self._outputs = outputs
-        self._values = values
-
-    def group_by(self, group: Node) -> str:
-        if group.args.get("all"):
-            return "GROUP BY ALL"
-        parts = [
-            key
-            for name in ("expressions", "grouping_sets", "cube", "rollup")
-            for key in group.args.get(name) or ()
-        ]
-        return f"GROUP BY {', '.join(map(self.grouping, parts))}"
-
-    def grouping(self, node: Node) -> str:
-        if isinstance(node, exp.Rollup | exp.Cube | exp.GroupingSets | exp.Tuple):
-            keyword = {"groupingsets": "GROUPING SETS", "tuple": ""}.get(node.key, node.key.upper())
-            return f"{keyword}({', '.join(map(self.grouping, node.expressions))})"
-        position = self._position(node, "GROUP BY")
-        if position is None:
-            return self._expressions.key(node, lambda value: groupable(value).sql)
-        return str(position + 1)
-
-    def sorting(self, node: Node) -> str:
-        if isinstance(node, exp.Var):
-            for value in self._values:
-                if sort_key_of(value) != value.sql:
-                    raise NotSupportedError(f"ORDER BY ALL cannot sort {value.label}. Name it.")
-            return "ALL"
-        position = self._position(node, "ORDER BY")
-        if position is None:
-            return self._expressions.key(node, sort_key_of)
-        value = self._values[position]
-        key = sort_key_of(value)
-        return str(position + 1) if key == value.sql else key
-
-    def _position(self, node: Node, clause: str) -> int | None:
-        if isinstance(node, exp.Literal) and node.name.isdigit() and not node.is_string:
-            position = int(node.name) - 1
-            if fixed_prefix(self._outputs) <= position < len(self._outputs):
-                raise position_error(f"{clause} {node.name}")
-            if not 0 <= position < len(self._outputs):
-                raise ProgrammingError(f"{clause} {node.name}: the select list has no such item.")
-            return position
-        found = self._names.reference(node)
-        if found and not found.steps and isinstance(item := found.target, Output):
-            same = (
-                o is item or (o.node is item.node and o.node is not None) for o in self._outputs
-            )
-            return next(itertools.compress(itertools.count(), same), None)
-        return None
-
 
 def _selected(items: Sequence[tuple[str, Value]], relation: Relation) -> Relation:
     """A relation with other columns, computed from its own."""
@@ -454,11 +362,6 @@ def _selected(items: Sequence[tuple[str, Value]], relation: Relation) -> Relatio
         return Relation(relation.sql, columns)
     listed = ", ".join(f"{value.sql} AS {name}" for name, value in items)
     return Relation(f"SELECT {listed} FROM ({relation.sql})", columns)
-
-
-def _either(session: Callable[[], Session], values: Sequence[Value]) -> Value:
-    by_type = {value.type: value for value in values}
-    return compose(session, lambda sql: f"coalesce({', '.join(sql)})", list(by_type.values()))
 
 
 def _typing(value: Value) -> tuple[Any, ...]:

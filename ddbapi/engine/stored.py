@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -16,9 +16,12 @@ from ddbapi.engine.database import Session
 from ddbapi.engine.literals import text_literal
 from ddbapi.engine.spool import Spool
 from ddbapi.model.paths import Path, Step, show_path
+from ddbapi.model.tables import Sample
 from ddbapi.model.types import Shape
 from ddbapi.sql.dialect import quote_name
 
+# Our own names, and the functions without parentheses, which a column would hide.
+_RESERVED = ("ddb_", "current_", "localtime")
 _Column = tuple[Path, Form]
 
 
@@ -41,7 +44,8 @@ class Namer:
     def __call__(self, wanted: str) -> str:
         name = re.sub(r"[\x00-\x1f#]", "_", wanted[:60]) or "_"
         count = self._taken[name.lower()] = self._taken.get(name.lower(), 0) + 1
-        return name if count == 1 else f"{name}#{count}"
+        is_free = count == 1 and not name.lower().startswith(_RESERVED)
+        return name if is_free else f"{name}#{count}"
 
 
 def pointer(steps: Path) -> str:
@@ -82,7 +86,15 @@ class _Stream:
 class StoredTable:
     """Columns are added as the translation asks for them, so DuckDB gets no others."""
 
-    def __init__(self, view: str, spool: Spool, paths: Collection[Path], whole: bool) -> None:
+    def __init__(
+        self,
+        view: str,
+        spool: Spool,
+        paths: Collection[Path],
+        whole: bool,
+        sample: Callable[[], Sample],
+    ) -> None:
+        self._sample = sample
         self.view = view
         self.spool = spool
         self._paths = paths
@@ -125,13 +137,16 @@ class StoredTable:
         return self._inner_shapes[path, steps]
 
     def keys_inside(self, session: Session, path: Path, steps: Steps, like: str) -> list[str]:
-        """The keys of the maps at `steps` that equal `like`, ignoring case."""
+        """The keys of the maps at `steps` that equal `like` ignoring case, here or in the sample."""
         values = self._values_inside(session, path, steps)
         found = session.table(
             f"SELECT DISTINCT k FROM (SELECT unnest(json_keys(v, '/M')) AS k FROM ({values})) "
             f"WHERE lower(k) = lower({text_literal(like)})"
         )
         keys: list[str] = found.column(0).to_pylist()
+        if keys and like not in keys and Each.MEMBER not in steps:
+            inner = tuple(0 if isinstance(step, Each) else step for step in steps)
+            keys += [like] * (self._sample().find((*path, *inner, like)) is not None)
         return keys
 
     def _values_inside(self, session: Session, path: Path, steps: Steps) -> str:

@@ -185,3 +185,9 @@ def unfit(value: Value, doing: str) -> DataError:
         f"Cannot {doing} {value.label}: it holds values of several types{tags}. Cast it, as in "
         f"TRY_CAST({value.label} AS DECIMAL(38,9)) or CAST({value.label} AS VARCHAR)."
     )
+
+
+def either(session: Callable[[], Session], values: Sequence[Value]) -> Value:
+    """A model of the column that DuckDB makes of these values."""
+    by_type = {value.type: value for value in values}
+    return compose(session, lambda sql: f"coalesce({', '.join(sql)})", list(by_type.values()))

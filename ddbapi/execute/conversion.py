@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import datetime
+import functools
 import uuid
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
-import msgspec
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from ddbapi.engine.arrays import DOCUMENT
 from ddbapi.engine.database import map_text
 from ddbapi.engine.values import DOCUMENT_TYPE
 from ddbapi.errors import DataError, InterfaceError, NotSupportedError
-from ddbapi.model.values import Tagged, parse_tagged, tagged_json, to_python
+from ddbapi.model.values import exact_number, parse_tagged, tagged_json, to_python
 
-_parse_all = msgspec.json.Decoder(list[Tagged | None]).decode
 _Convert = Callable[[Any], Any]
 
 
@@ -30,18 +31,16 @@ def python_values(array: pa.Array, duckdb_type: Any) -> list[Any]:
     kind = array.type
     values: list[Any]
     if kind == DOCUMENT:
-        texts = array.flatten()[0].fill_null("null").to_numpy(zero_copy_only=False).tolist()
-        return [tagged and to_python(tagged) for tagged in _parse_all(f"[{','.join(texts)}]")]
-    if pa.types.is_decimal(kind):
-        # Values repeat, and Decimals are slow to make.
-        encoded = array.cast(pa.string()).dictionary_encode()
-        number = int if str(duckdb_type).endswith("HUGEINT") else Decimal
-        distinct = [*map(number, encoded.dictionary.to_numpy(zero_copy_only=False).tolist()), None]
-        positions = encoded.indices.fill_null(len(distinct) - 1).to_numpy().tolist()
-        return list(map(distinct.__getitem__, positions))
+        texts = array.flatten()[0].to_numpy(zero_copy_only=False).tolist()
+        number = functools.cache(exact_number)
+        return [text and to_python(parse_tagged(text), number) for text in texts]
     is_plain = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
-    if pa.types.is_string(kind) or (is_plain and not array.null_count):
+    if pa.types.is_decimal(kind):
+        values = _decimals(array, duckdb_type).tolist()
+    elif pa.types.is_string(kind) or (is_plain and not array.null_count):
         values = array.to_numpy(zero_copy_only=False).tolist()
+    elif is_plain:
+        values = _with_gaps(array, array.drop_null().to_numpy(zero_copy_only=False)).tolist()
     else:
         try:
             values = array.to_pylist()
@@ -51,6 +50,23 @@ def python_values(array: pa.Array, duckdb_type: Any) -> list[Any]:
             ) from error
     convert = _converter(duckdb_type)
     return list(map(convert, values)) if convert else values
+
+
+def _decimals(array: pa.Array, duckdb_type: Any) -> NDArray[Any]:
+    # Values repeat, and Decimals are slow to make.
+    encoded = array.drop_null().dictionary_encode()
+    texts = encoded.dictionary.cast(pa.string()).to_numpy(zero_copy_only=False)
+    number = int if str(duckdb_type).endswith("HUGEINT") else Decimal
+    distinct = np.fromiter(map(number, texts), object, len(texts))
+    return _with_gaps(array, distinct[encoded.indices.to_numpy()])
+
+
+def _with_gaps(array: pa.Array, present: NDArray[Any]) -> NDArray[Any]:
+    if not array.null_count:
+        return present
+    values = np.empty(len(array), object)
+    values[array.is_valid().to_numpy(zero_copy_only=False)] = present
+    return values
 
 
 def _converter(duckdb_type: Any) -> _Convert | None:
@@ -125,7 +141,9 @@ def to_dataframe(table: pa.Table, duckdb_types: list[Any]) -> Any:
             with contextlib.suppress(pa.ArrowInvalid):
                 column = column.cast(pa.int64())
         kind = column.type
-        if pa.types.is_nested(kind) or pa.types.is_decimal(kind) or pa.types.is_interval(kind):
+        if pa.types.is_decimal(kind):
+            return _decimals(column.combine_chunks(), duckdb_type)
+        if pa.types.is_nested(kind) or pa.types.is_interval(kind):
             values = [v for chunk in column.chunks for v in python_values(chunk, duckdb_type)]
             return pd.Series(values, dtype=None if pa.types.is_interval(kind) else object)
         # pandas would hold integers with gaps as floats, which rounds the long ones.

@@ -9,8 +9,9 @@ from typing import Any
 import pyarrow as pa
 
 from ddbapi.dynamodb.decoder import PageDecoder
-from ddbapi.dynamodb.metadata import sample_table
-from ddbapi.dynamodb.splits import Outcome, Page
+from ddbapi.dynamodb.metadata import sample_at_hand, sample_table
+from ddbapi.dynamodb.pages import Page
+from ddbapi.dynamodb.splits import Outcome
 from ddbapi.engine.arrays import build_column
 from ddbapi.execute.result import Result, SmallResult
 from ddbapi.execute.run import Run
@@ -42,10 +43,10 @@ def answer_directly(run: Run, plan: Plan, access: Access, first: Outcome) -> Res
     """None if there is more to read, or if a name needs more than an exact match."""
     page = first.page
     has_enough = access.stop is not None and page.size >= access.stop.rows
-    if first.errands or (first.rest and not has_enough) or len(page.items) > _LARGEST_PAGE:
+    if first.errands or (first.rest and not has_enough) or len(page.json) > _LARGEST_PAGE:
         return None
     (table,) = plan.tables.values()
-    items = page.decode()
+    items = page.items()
     columns = _columns(run, plan, table, items)
     if columns is None:
         return None
@@ -54,9 +55,10 @@ def answer_directly(run: Run, plan: Plan, access: Access, first: Outcome) -> Res
         tagged = [item.get(attribute, _MISSING) for item in items]
         shape = Shape.of(tagged)
         values.append(list(map(_reader(shape), tagged)))
-        shapes.append(
-            shape if shape.tags else expected_shape(table.table, table.sample, (attribute,))
-        )
+        if not shape.tags:
+            sample = sample_at_hand(run.gateway, table.table)
+            shape = expected_shape(table.table, sample, (attribute,))
+        shapes.append(shape)
 
     def to_arrow() -> list[pa.Array]:
         return _arrays(table, page, [attribute for _, attribute in columns], shapes)
@@ -65,7 +67,7 @@ def answer_directly(run: Run, plan: Plan, access: Access, first: Outcome) -> Res
     return SmallResult([name for name, _ in columns], [s.type_name for s in shapes], rows, to_arrow)
 
 
-_MISSING: Tagged = {"NULL": True}
+_MISSING = Tagged(NULL=True)
 
 
 def _columns(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterator
 
 from ddbapi.dynamodb.expressions import projected_paths
@@ -12,11 +13,12 @@ from ddbapi.model.paths import show_name, show_path
 from ddbapi.model.predicates import ALWAYS, Test, show_value
 from ddbapi.model.reads import KeyRange, Read
 from ddbapi.plan.access import Access, lookup_budget
+from ddbapi.plan.feeds import Feed
 from ddbapi.plan.plan import Plan, TablePlan
-from ddbapi.plan.schedule import next_to_read, useful_feeds
+from ddbapi.plan.schedule import next_to_read, ready_feeds
 from ddbapi.sql.dialect import show
 from ddbapi.sql.functions import AGGREGATES, calls_any
-from ddbapi.sql.tree import Join, Query, QueryTree, SetOperation, TableUse
+from ddbapi.sql.tree import Join, QueryTree, SetOperation
 
 _SHOWN_RANGES = 3
 _LONGEST_CONDITION = 200
@@ -30,8 +32,13 @@ def explain(run: Run, tree: QueryTree) -> Result:
     while unread:
         uses = next_to_read(plan, unread, run.options)
         for use in uses:
-            details = _details(run, plan.tables[use], unread[use], unread)
-            lines += [_heading(plan.tables[use], unread[use].read), *(f"  {d}" for d in details)]
+            table, access = plan.tables[use], unread[use]
+            name = show_name(table.table.name)
+            name += f" AS {show_name(use.alias)}" * (use.alias != use.table)
+            read = _read(access.read)
+            if feeds := ready_feeds(table, access, run.options, unread):
+                read = f"{_lookups(table, feeds)}; else {read}"
+            lines += [f"{name}: {read}", *(f"  {line}" for line in _details(table, access))]
         unread = {use: access for use, access in unread.items() if use not in uses}
     lines.append(f"Locally: {', '.join(_local_work(plan)) or 'the select list'}")
     return SmallResult.of_text(["plan"], [(line,) for line in lines])
@@ -41,12 +48,15 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def _heading(plan: TablePlan, read: Read) -> str:
-    name = show_name(plan.table.name)
-    if plan.use.alias != plan.use.table:
-        name += f" AS {show_name(plan.use.alias)}"
+def _lookups(plan: TablePlan, feeds: list[Feed]) -> str:
+    keys = ", ".join(show_path(path) for feed in feeds for path in feed.paths)
+    aliases = (getattr(feed.origin, "alias", "") or "the subquery" for feed in feeds)
+    return f"look-ups by {keys} from {' and '.join(aliases)}, if at most {lookup_budget(plan):,}"
+
+
+def _read(read: Read) -> str:
     if read.is_empty:
-        return f"{name}: no read, as no item can match"
+        return "no read, as no item can match"
     where = f" on index {read.index.name}" if read.index else ""
     reads = []
     if read.segments:
@@ -56,20 +66,11 @@ def _heading(plan: TablePlan, read: Read) -> str:
         reads.append(f"{action}, {_count(len(read.keys), 'key')}")
     if read.ranges:
         reads.append(f"Query{where}, {_count(len(read.ranges), 'key range')}")
-    return f"{name}: {' and '.join(reads)}"
+    return " and ".join(reads)
 
 
-def _details(
-    run: Run, plan: TablePlan, access: Access, unread: dict[TableUse, Access]
-) -> Iterator[str]:
+def _details(plan: TablePlan, access: Access) -> Iterator[str]:
     read = access.read
-    for feed in useful_feeds(plan, access, run.options):
-        if feed.after.isdisjoint(unread):
-            origin = "the subquery" if isinstance(feed.origin, Query) else feed.origin.alias
-            yield (
-                f"look-ups instead: by {', '.join(map(show_path, feed.paths))}, if "
-                f"{origin or 'the subquery'} gives at most {lookup_budget(plan):,} values"
-            )
     ranges = [*map(KeyRange, read.keys[:_SHOWN_RANGES]), *read.ranges[:_SHOWN_RANGES]]
     for key_range in ranges:
         yield f"key: {_key_condition(read, key_range)}"
@@ -88,9 +89,9 @@ def _details(
         yield f"stops after: {_count(access.stop.rows, 'row')}{each}"
     for stage in plan.stage.certain_stages():
         for node, _ in stage.conjuncts:
-            if not any(node is settled for settled in access.settled):
-                text = show(node)
-                yield f"checked locally: {text[:_LONGEST_CONDITION]}{'...' * (len(text) > _LONGEST_CONDITION)}"
+            is_settled = any(node is settled for settled in access.settled)
+            if not is_settled and stage.concerns(node):
+                yield f"checked locally: {textwrap.shorten(show(node), _LONGEST_CONDITION)}"
     for index, reason in access.passed_over.items():
         yield f"index {index} passed over: {reason}"
 
@@ -109,7 +110,7 @@ def _key_condition(read: Read, key_range: KeyRange) -> str:
 def _attributes(plan: TablePlan, read: Read) -> str:
     if read.paths == ():
         return "none, items are only counted"
-    paths = read.paths and projected_paths(read.paths)
+    paths = read.paths and projected_paths(read.paths) and projected_paths(plan.needs.paths)
     if paths:
         return ", ".join(map(show_path, paths))
     if plan.needs.late and read.segments + len(read.ranges):

@@ -11,7 +11,7 @@ from ddbapi.dynamodb.metadata import find_table, sample_table
 from ddbapi.execute.run import Run
 from ddbapi.model.predicates import ALWAYS, Predicate
 from ddbapi.model.tables import NO_SAMPLE
-from ddbapi.plan.access import Access, choose_access
+from ddbapi.plan.access import Access, choose_access, segment_count
 from ddbapi.plan.plan import Plan, TablePlan, make_plan
 from ddbapi.sql.tree import QueryTree, TableUse
 
@@ -35,7 +35,10 @@ def access_for(
     run: Run, plan: Plan, table: TablePlan, fed: Sequence[Predicate] = (), *, may_fetch: bool = True
 ) -> Access:
     constants = functools.partial(run.constant, plan.tree)
+    counted = run.gateway.account.item_counts.peek((table.table.name, table.table.identity))
     access = choose_access(table, constants, run.options, fed, may_fetch=may_fetch)
+    if access.read.segments:
+        access.read = replace(access.read, segments=segment_count(table, access, counted))
     if access.read.filter != ALWAYS:
         fitted = fit_filter(access.read.filter, table.table.keys.by_name)
         access.read = replace(access.read, filter=fitted)

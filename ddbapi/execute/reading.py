@@ -6,7 +6,7 @@ import queue
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ddbapi.dynamodb.decoder import PageDecoder
@@ -29,6 +29,8 @@ class Job:
     spool: Spool
     first: Outcome | None = None  # of the only split, if its first request has been sent
     fetch_budget: float = float("inf")  # the items that it may still fetch through an index
+
+    scanned: list[int] = field(default_factory=list)  # for each page
 
     @property
     def is_abandoned(self) -> bool:
@@ -113,6 +115,7 @@ class _Crew:
         if job.is_abandoned:
             return
         outcome, job.first = job.first or split.run(self._gateway, self._page_size), None
+        job.scanned.append(outcome.scanned)
         if not isinstance(split, KeyBatch):
             job.fetch_budget -= sum(len(e.keys) for e in outcome.errands if isinstance(e, KeyBatch))
         if outcome.rest:  # asked for before this page is decoded, so that the two overlap

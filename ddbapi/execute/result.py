@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -56,15 +57,13 @@ class Result:
             batch = self._waiting[0]
             wanted = batch.num_rows - self._skip
             wanted = wanted if count is None else min(wanted, count - len(found))
-            if wanted > len(self._rows):
-                block = batch.slice(self._skip + len(self._rows), max(wanted, _ROWS_AT_ONCE))
-                columns = map(python_values, block.columns, self._duckdb_types)
-                self._rows.extend(zip(*columns, strict=True))
-            if wanted == len(self._rows):
-                found += self._rows
-                self._rows.clear()
-            else:
+            if wanted <= len(self._rows):
                 found += [self._rows.popleft() for _ in range(wanted)]
+            else:
+                block = batch.slice(self._skip, max(wanted, _ROWS_AT_ONCE))
+                rows = zip(*map(python_values, block.columns, self._duckdb_types), strict=True)
+                found += itertools.islice(rows, wanted)
+                self._rows = deque(rows)
             self._skip += wanted
             if self._skip == batch.num_rows:
                 self._waiting.popleft()

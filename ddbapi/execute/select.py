@@ -5,42 +5,40 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import pyarrow as pa
 
 from ddbapi.dynamodb.decoder import PageDecoder
 from ddbapi.dynamodb.expressions import fit_filter
-from ddbapi.dynamodb.metadata import sample_table
+from ddbapi.dynamodb.metadata import sample_at_hand, sample_table
 from ddbapi.dynamodb.splits import Outcome, splits_of
 from ddbapi.engine.arrays import arrow_type
 from ddbapi.engine.queries import Translator, Workspace
 from ddbapi.engine.spool import Spool
 from ddbapi.engine.stored import StoredTable
-from ddbapi.engine.values import Kind, Value
-from ddbapi.errors import DataError, ProgrammingError
-from ddbapi.execute.conversion import python_values, type_name
+from ddbapi.engine.values import Kind
+from ddbapi.errors import ProgrammingError
+from ddbapi.execute.conversion import type_name
 from ddbapi.execute.direct import answer_directly, may_answer_directly
+from ddbapi.execute.lookups import feed_predicate
 from ddbapi.execute.preparation import access_for, prepare
 from ddbapi.execute.reading import Job, read_fully, read_until
 from ddbapi.execute.result import Result
 from ddbapi.execute.run import Run
 from ddbapi.model.paths import Path
-from ddbapi.model.predicates import Predicate, any_of
+from ddbapi.model.predicates import any_of
 from ddbapi.model.reads import Read
 from ddbapi.model.tables import expected_shape
 from ddbapi.model.types import Shape
 from ddbapi.plan.access import Access, lookup_budget
-from ddbapi.plan.feeds import Feed
 from ddbapi.plan.plan import Plan
-from ddbapi.plan.schedule import next_to_read, useful_feeds
+from ddbapi.plan.schedule import next_to_read, ready_feeds
 from ddbapi.sql.columns import Field, Output
 from ddbapi.sql.dialect import show
 from ddbapi.sql.names import Names, ambiguity
-from ddbapi.sql.tree import Derived, From, Query, QueryTree, TableUse
+from ddbapi.sql.tree import From, QueryTree, TableUse
 
 _LEAST_FETCH_BUDGET = 5000
-_FEEDING_KINDS = (Kind.TEXT, Kind.NUMBER, Kind.BINARY, Kind.NULL)
 
 
 def run_select(run: Run, tree: QueryTree) -> Result:
@@ -121,7 +119,10 @@ class _Select:
         if not needs.late <= names:
             known.update(sample_table(self._run.gateway, table).names)
         if stored is None or (needs.shows_all and not stored.spool.size):
-            names.update(n for n in plan.sample.names if not plan.index or plan.index.holds(n))
+            names.update(plan.sample.names)
+        if plan.index:  # `*` shows what the index holds, even if whole items were fetched
+            named = {name.lower() for name in needs.mentioned}
+            names = {name for name in names if plan.index.holds(name) or name.lower() in named}
         for name in needs.mentioned - names:
             names.update(
                 [name] if name in known else (k for k in known if k.lower() == name.lower())
@@ -150,59 +151,22 @@ class _Select:
             return self._expected_shape(names, found[0].output)
         if found and isinstance(use := found[0].source, TableUse):
             plan = self._plan.tables[use]
-            return expected_shape(plan.table, plan.sample, (found[0].name, *found[1]))
+            sample = sample_at_hand(self._run.gateway, plan.table)
+            return expected_shape(plan.table, sample, (found[0].name, *found[1]))
         return Shape()
 
     def _with_lookups(
         self, use: TableUse, access: Access, unread: dict[TableUse, Access]
     ) -> Access:
         plan = self._plan.tables[use]
-        feeds = [
-            f for f in useful_feeds(plan, access, self._run.options) if f.after.isdisjoint(unread)
-        ]
         budget = lookup_budget(plan)
-        fed = [found for feed in feeds if (found := self._feed_predicate(feed, budget))]
+        feeds = ready_feeds(plan, access, self._run.options, unread)
+        found = (feed_predicate(feed, budget, self._names(), self._workspace) for feed in feeds)
+        fed = list(filter(None, found))
         if not fed:
             return access
         narrowed = access_for(self._run, self._plan, plan, fed)
         return narrowed if len(narrowed.read.keys) + len(narrowed.read.ranges) <= budget else access
-
-    def _feed_predicate(self, feed: Feed, budget: int) -> Predicate | None:
-        """None if the feed has too many rows, or values that are not plainly keys."""
-        names = self._names()
-        translator = Translator(names, self._workspace, keep_ctes=True)
-        try:
-            if isinstance(feed.origin, Query):
-                relation = translator.keep(feed.origin)
-                source, values = f"({relation.sql})", relation.columns
-            else:
-                if isinstance(feed.origin, Derived):
-                    translator.keep(feed.origin.query)
-                source = translator.source(feed.origin)
-                values = [self._feed_value(translator, names, feed, part) for part in feed.values]
-            conditions = [translator.expressions.value(node).sql for node in feed.conditions]
-            if len(values) != len(feed.paths) or any(v.kind not in _FEEDING_KINDS for v in values):
-                return None
-            conditions += [f"({value.sql}) IS NOT NULL" for value in values]
-            query = (
-                f"SELECT DISTINCT {', '.join(value.sql for value in values)} FROM {source} "
-                f"WHERE ({') AND ('.join(conditions)}) LIMIT {budget + 1}"
-            )
-            types, _, batches = self._run.session().stream(translator.runnable(query))
-            rows = [
-                r for b in batches for r in zip(*map(python_values, b.columns, types), strict=True)
-            ]
-        except DataError:
-            return None  # perhaps on a row that the whole statement never looks at
-        return feed.predicate(rows) if len(rows) <= budget else None
-
-    def _feed_value(self, translator: Translator, names: Names, feed: Feed, part: Any) -> Value:
-        if isinstance(part, str):
-            assert not isinstance(feed.origin, Query)
-            found = names.pick(part, [feed.origin])
-            assert found is not None
-            return translator.field(found)[0]
-        return translator.expressions.value(part)
 
     def _read(self, accesses: dict[TableUse, Access]) -> None:
         groups: dict[object, list[TableUse]] = {}
@@ -214,7 +178,10 @@ class _Select:
         whole = [use for use in jobs if not (stop := accesses[use].stop) or stop.per_range]
         read_fully(self._run, [jobs[use] for use in whole])
         for use, job in jobs.items():
-            plan = self._plan.tables[use]
+            plan, read = self._plan.tables[use], accesses[use].read
+            if use in whole and read.segments and not read.index:
+                key = plan.table.name, plan.table.identity
+                self._run.gateway.account.item_counts.put(key, sum(job.scanned))
             if job.is_abandoned:
                 self._workspace.settled.difference_update(map(id, accesses[use].settled))
                 self._read({use: access_for(self._run, self._plan, plan, may_fetch=False)})
@@ -238,7 +205,8 @@ class _Select:
         if read.fetches and not (plan.index or access.stop) and plan.table.size_bytes:
             job.fetch_budget = max(lookup_budget(plan), _LEAST_FETCH_BUDGET)
         self._views += 1
-        stored = StoredTable(f"ddb_table_{self._views}", job.spool, paths, discover)
+        sample = functools.partial(sample_table, self._run.gateway, plan.table)
+        stored = StoredTable(f"ddb_table_{self._views}", job.spool, paths, discover, sample)
         for use in uses:
             self._workspace.tables[use] = stored
             if accesses[use].read.paths == ():

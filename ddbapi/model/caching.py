@@ -23,16 +23,22 @@ class ExpiringCache(Generic[T]):
 
     def get(self, key: Hashable, make: Callable[[], T]) -> T:
         """Two threads that miss at once both call `make`, so a slow one never blocks another."""
+        value = self.peek(key)
+        if value is None:
+            value = make()
+            self.put(key, value)
+        return value
+
+    def peek(self, key: Hashable) -> T | None:
         entry = self._entries.get(key)
-        if entry is not None and time.monotonic() < entry[0]:
-            return entry[1]
-        value = make()
+        return entry[1] if entry is not None and time.monotonic() < entry[0] else None
+
+    def put(self, key: Hashable, value: T) -> None:
         with self._lock:
             self._entries.pop(key, None)
             self._entries[key] = (time.monotonic() + self._seconds, value)
             if len(self._entries) > self._size:
                 del self._entries[next(iter(self._entries))]
-        return value
 
     def forget(self, key: Hashable) -> T | None:
         with self._lock:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 MAX_DIGITS = 38
 _MAX_EVERYDAY_SCALE = 9
-_NUMBER = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,4})?", re.ASCII)
+NUMBER_PATTERN = r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,4})?"
+_NUMBER = re.compile(NUMBER_PATTERN, re.ASCII)
 _COMPLEMENT = str.maketrans("0123456789", "9876543210")
 
 # The default context rounds to 28 digits.

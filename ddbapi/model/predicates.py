@@ -15,6 +15,7 @@ from ddbapi.model.paths import Path, show_path
 from ddbapi.model.values import Scalar
 
 _SHOWN_VALUES = 5
+_LAST_CHARACTER = "\U0010ffff"
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,15 @@ def requires(predicate: Predicate, name: str) -> bool:
         return False
     holds = any if isinstance(predicate, AllOf) else all
     return holds(requires(part, name) for part in predicate.parts)
+
+
+def after_prefix(prefix: str) -> str | None:
+    """The least text that is greater than everything which starts with `prefix`."""
+    prefix = prefix.rstrip(_LAST_CHARACTER)
+    if not prefix:
+        return None
+    code = ord(prefix[-1]) + 1
+    return prefix[:-1] + chr(0xE000 if code == 0xD800 else code)  # UTF-8 has no surrogates
 
 
 def show_value(value: Scalar) -> str:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ddbapi.model.paths import Path
 from ddbapi.model.types import Shape
-from ddbapi.model.values import Item, Tagged
+from ddbapi.model.values import Tagged
 
 
 class Key(NamedTuple):
@@ -84,14 +84,14 @@ class Outline:
     @classmethod
     def of(cls, values: Sequence[Tagged]) -> Outline:
         children = defaultdict(list)
-        elements = []
+        elements: list[Tagged] = []
         for value in values:
-            for name, child in value.get("M", {}).items():
+            for name, child in (value.M or {}).items():
                 children[name].append(child)
-            elements.extend(value.get("L", ()))
+            elements.extend(value.L or ())
         return cls(
             Shape.of(values),
-            any(value in ({"NULL": True}, {"S": ""}, {"B": ""}) for value in values),
+            any(value.NULL or "" in (value.S, value.B) for value in values),
             {name: cls.of(found) for name, found in children.items()},
             cls.of(elements) if elements else None,
         )
@@ -103,10 +103,7 @@ class Sample:
 
     root: Outline = field(default_factory=Outline)
     is_whole_table: bool = False
-
-    @classmethod
-    def of(cls, items: Sequence[Item], is_whole_table: bool) -> Sample:
-        return cls(Outline.of([{"M": item} for item in items]), is_whole_table)
+    item_bytes: int = 0  # on average, as JSON, which is more than DynamoDB counts
 
     @property
     def names(self) -> Iterable[str]:

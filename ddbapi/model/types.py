@@ -39,14 +39,10 @@ class Shape(NamedTuple):
     @classmethod
     def of(cls, values: Iterable[Tagged]) -> Shape:
         tags = set()
-        numbers = []
-        for tagged in values:
-            ((tag, value),) = tagged.items()
-            tags.add(tag)
-            if tag == "N":
-                numbers.append(value)
-            elif tag == "NS":
-                numbers.extend(value)
+        numbers: list[str] = []
+        for value in values:
+            tags.add(value.tag)
+            numbers += [value.N] if value.N else value.NS or ()
         return cls(frozenset(tags - {"NULL"}), NumberProfile.of(map(Decimal, numbers)))
 
     def __or__(self, other: Shape) -> Shape:

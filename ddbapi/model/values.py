@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
@@ -10,23 +11,36 @@ import msgspec
 
 from ddbapi.model.numbers import number_text
 
-Tagged = dict[str, Any]
+
+class Tagged(msgspec.Struct, gc=False, omit_defaults=True, forbid_unknown_fields=True):
+    """Exactly one field is set. Binary is base64, as it came."""
+
+    S: str | None = None
+    N: str | None = None
+    M: dict[str, Tagged] | None = None
+    L: list[Tagged] | None = None
+    BOOL: bool | None = None
+    NULL: bool | None = None
+    B: str | None = None
+    SS: list[str] | None = None
+    NS: list[str] | None = None
+    BS: list[str] | None = None
+
+    @property
+    def tag(self) -> str:
+        if self.S is not None:
+            return "S"
+        if self.N is not None:
+            return "N"
+        return next(tag for tag in self.__struct_fields__ if getattr(self, tag) is not None)
+
+
 Item = dict[str, Tagged]
 # What a key or a pushed comparison can hold.
 Scalar = str | Decimal | bytes | bool
 
 parse_tagged = msgspec.json.Decoder(Tagged).decode
-
-
-def _digits(value: Any) -> msgspec.Raw:
-    return msgspec.Raw(number_text(value))
-
-
-class _Number(Decimal):
-    """Makes msgspec call `_digits`: it would write small Decimals with an exponent."""
-
-
-_encode = msgspec.json.Encoder(decimal_format="number", order="sorted", enc_hook=_digits).encode
+_encode = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
 
 
 def tag_of(value: Scalar) -> str:
@@ -37,29 +51,35 @@ def tag_of(value: Scalar) -> str:
     return "B" if isinstance(value, bytes) else "N"
 
 
-def _number(text: str) -> int | Decimal:
+def exact_number(text: str) -> int | Decimal:
     if text.isdigit():
         return int(text)
-    digits = number_text(Decimal(text))
-    return Decimal(digits) if "." in digits else int(digits)
+    if text[-1] in "0." or "e" in text or "E" in text:
+        text = number_text(Decimal(text))
+    return Decimal(text) if "." in text else int(text)
 
 
-def to_python(tagged: Tagged, number: Any = _number) -> Any:
+def to_python(value: Tagged, number: Callable[[str], Any] = exact_number) -> Any:
     """A value as it appears inside a document. Numbers are exact; sets are sorted lists."""
-    ((tag, value),) = tagged.items()
-    if tag == "S" or tag == "BOOL":
-        return value
-    if tag == "N":
-        return number(value)
-    if tag == "M":
-        return {name: to_python(child, number) for name, child in value.items()}
-    if tag == "L":
-        return [to_python(child, number) for child in value]
-    if tag == "B":
-        return base64.b64decode(value)
-    if tag == "NULL":
-        return None
-    return sorted(to_python({tag[0]: member}, number) for member in value)
+    if value.N is not None:
+        return number(value.N)
+    # Most children are text or numbers, and a call for each would double the time.
+    if value.M is not None:
+        return {
+            name: v.S or (number(v.N) if v.N else to_python(v, number))
+            for name, v in value.M.items()
+        }
+    if value.L is not None:
+        return [v.S or (number(v.N) if v.N else to_python(v, number)) for v in value.L]
+    if value.S is not None:
+        return value.S
+    if value.B is not None:
+        return base64.b64decode(value.B)
+    if value.NS is not None:
+        return list(map(number, sorted(value.NS, key=Decimal)))
+    if value.BS is not None:
+        return sorted(map(base64.b64decode, value.BS))
+    return value.BOOL if value.SS is None else sorted(value.SS)
 
 
 def to_json(value: Any) -> str:
@@ -67,27 +87,29 @@ def to_json(value: Any) -> str:
     return _encode(value).decode()
 
 
-def tagged_json(tagged: Tagged) -> str:
-    return to_json(to_python(tagged, _Number))
+def _digits(text: str) -> str:
+    return text if text.isdigit() and text[0] != "0" else number_text(Decimal(text))
 
 
-def tagged_text(tagged: Tagged) -> str | None:
+def tagged_json(value: Tagged) -> str:
+    return to_json(to_python(value, lambda text: msgspec.Raw(_digits(text))))
+
+
+def tagged_text(value: Tagged) -> str | None:
     """A value as it appears in a column of several types."""
-    ((tag, value),) = tagged.items()
-    if tag in ("S", "B"):
-        return str(value)
-    return None if tag == "NULL" else tagged_json(tagged)
+    if value.S is not None or value.NULL:
+        return value.S
+    return tagged_json(value) if value.B is None else value.B
 
 
-def canonical(tagged: Tagged) -> Tagged:
-    """The same value with one spelling for each number and one order for each set."""
-    ((tag, value),) = tagged.items()
-    if tag == "M":
-        return {tag: {name: canonical(child) for name, child in value.items()}}
-    if tag == "L":
-        return {tag: [canonical(child) for child in value]}
-    if tag == "N":
-        return {tag: number_text(Decimal(value))}
-    if tag in ("SS", "NS", "BS"):
-        return {tag: sorted(canonical({tag[0]: member})[tag[0]] for member in value)}
-    return tagged
+def canonical_json(value: Tagged) -> str:
+    """Tagged JSON with one spelling for each number, and one order for keys and for sets."""
+    waiting = [value]
+    while waiting:
+        part = waiting.pop()
+        waiting += part.M.values() if part.M else part.L or ()
+        part.N = part.N and _digits(part.N)
+        part.NS = part.NS and sorted(map(_digits, part.NS))
+        part.SS = part.SS and sorted(part.SS)
+        part.BS = part.BS and sorted(part.BS)
+    return to_json(value)

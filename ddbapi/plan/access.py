@@ -8,9 +8,10 @@ from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import NamedTuple
 
-from ddbapi.errors import ProgrammingError
+from ddbapi.errors import OperationalError, ProgrammingError
 from ddbapi.model.paths import Path, show_name
 from ddbapi.model.predicates import (
+    ALWAYS,
     NEVER,
     UNKNOWN,
     Predicate,
@@ -25,13 +26,16 @@ from ddbapi.model.predicates import (
 )
 from ddbapi.model.reads import Read
 from ddbapi.model.tables import Index, KeySchema
+from ddbapi.model.values import tag_of
 from ddbapi.options import Options
 from ddbapi.plan.conditions import Constants
 from ddbapi.plan.keys import KeyPlan, can_be_key, key_value, plan_keys
 from ddbapi.plan.plan import TablePlan
 from ddbapi.sql.dialect import Node
 
-_MIB = 2**20
+_SEGMENT_BYTES = 900_000
+_LARGEST_SEGMENT_BYTES = 2**30
+_SEGMENTS_IF_SMALL = 4
 _SEGMENTS_IF_UNSIZED = 8
 _PARALLEL_SEGMENTS = 32
 _ROWS_WORTH_ONE_SEGMENT = 20_000
@@ -63,19 +67,21 @@ def choose_access(
     *,
     may_fetch: bool = True,
 ) -> Access:
-    """`fed` is what other tables' rows have shown. A read's filter is not yet cut to size."""
+    """`fed` is what other tables' rows have shown. Filters and segments are not yet sized."""
     stage = plan.stage
     own = [(conjunct.node, conjunct.condition(constants)) for conjunct in stage.conjuncts]
     onward = [any_of(above.predicate(constants) for above in stage.onward)] if stage.onward else []
     predicate = all_of([*(part for _, part in own), *onward])
-    _refuse_unquoted_keys(plan, predicate)
+    _refuse_mistyped_keys(plan, predicate)
     if plan.index and plan.index.is_global and options.consistent_read:
         raise ProgrammingError(
             f"The global index {plan.index.name} cannot be read with consistent_read."
         )
+    if plan.index and not plan.index.ready:
+        raise OperationalError(f"The index {plan.index.name} is not ready, so it may lack items.")
     read = Read(plan.table, plan.index, consistent=options.consistent_read)
     if not options.pushdown:
-        return Access(_scan(replace(read, fetches=_needs_fetch(plan, plan.index)), plan, None))
+        return Access(replace(read, segments=1, fetches=_needs_fetch(plan, plan.index)))
     rows = _wanted_rows(plan, constants)
     if rows == 0 or predicate == NEVER:
         return Access(read)
@@ -85,16 +91,11 @@ def choose_access(
     index, keys = _choose_index(plan, keyed, options, may_fetch, passed_over)
     schema = (index or plan.table).keys
     settled = [node for node, part in own if keys and keys.exact and _only_tests(part, schema)]
-    if stage.source.select.tables is not stage.source:
-        settled = []
     all_settled = len(settled) == len(own)
     read = replace(read, index=index, fetches=_needs_fetch(plan, index))
-    read = replace(
-        read, paths=_paths(plan, read, settled, keys), filter=_filter(predicate, read, keys)
-    )
+    read = replace(read, paths=_paths(plan, read, settled), filter=_filter(predicate, read, keys))
     if keys is None:
-        sequential = rows if all_settled and plan.limit and not plan.limit.order else None
-        read = _scan(read, plan, sequential)
+        read = replace(read, segments=1)
     else:
         whole = 0 if index else len(schema.by_name)
         read = replace(
@@ -105,7 +106,7 @@ def choose_access(
     access = Access(read, settled, passed_over=passed_over)
     if rows is not None and plan.limit:
         by_items = plan.limit.counted_at is None or (plan.limit.only_filters and all_settled)
-        _stop_early(access, plan.limit.order, Stop(rows, by_items and read.filter == all_of([])))
+        _stop_early(access, plan.limit.order, Stop(rows, by_items and read.filter == ALWAYS))
     return access
 
 
@@ -117,16 +118,21 @@ def lookup_budget(plan: TablePlan) -> int:
     return max(plan.table.size_bytes // 4096, 100) if plan.table.size_bytes else 1000
 
 
-def _refuse_unquoted_keys(plan: TablePlan, predicate: Predicate) -> None:
+def _refuse_mistyped_keys(plan: TablePlan, predicate: Predicate) -> None:
+    """These would otherwise scan the table, when a look-up was surely meant."""
     for test in leaves(predicate):
-        if isinstance(test, Test) and test.operator == "in" and isinstance(test.values[0], Decimal):
-            key = plan.table.keys.by_name.get(str(test.path[0]))
-            if key and key.tag == "S" and len(test.path) == 1:
+        if not isinstance(test, Test) or test.operator != "in" or len(test.path) > 1:
+            continue
+        key = plan.table.keys.by_name.get(str(test.path[0]))
+        if key and key.tag != tag_of(test.values[0]):
+            about = f"The key {show_name(key.name)} of {show_name(plan.table.name)}"
+            if key.tag == "S" and isinstance(test.values[0], Decimal):
                 number = show_value(test.values[0])
                 raise ProgrammingError(
-                    f"The key {show_name(key.name)} of {show_name(plan.table.name)} is text, and "
-                    f"{number} is a number. Quote it: '{number}'."
+                    f"{about} is text, and {number} is a number. Quote it: '{number}'."
                 )
+            if key.tag == "B" and isinstance(test.values[0], str):
+                raise ProgrammingError(f"{about} is binary. Give bytes, or cast to BLOB.")
 
 
 def _wanted_rows(plan: TablePlan, constants: Constants) -> int | None:
@@ -236,15 +242,15 @@ def _merit(plan: TablePlan, index: Index | None, keys: KeyPlan | None) -> tuple[
     return 1, pinned, ordered, covers, index is None
 
 
-def _paths(
-    plan: TablePlan, read: Read, settled: Sequence[Node], keys: KeyPlan | None
-) -> tuple[Path, ...] | None:
+def _paths(plan: TablePlan, read: Read, settled: Sequence[Node]) -> tuple[Path, ...] | None:
     needs = plan.needs
     if needs.everything:
         return None
-    in_settled = {id(part) for node in settled for part in node.walk()}
+    # In a join the SQL must still check them, as an outer join brings rows that were never read.
+    is_alone = plan.use.select.tables is plan.use
+    in_settled = {id(part) for node in settled if is_alone for part in node.walk()}
     unread = all(id(name) in in_settled for names in needs.paths.values() for name in names)
-    if unread and not read.fetches:
+    if unread and not (read.fetches or needs.watched):
         return ()
     held = [
         n for n in sorted(needs.watched) if read.fetches or not read.index or read.index.holds(n)
@@ -255,20 +261,28 @@ def _paths(
 def _filter(predicate: Predicate, read: Read, keys: KeyPlan | None) -> Predicate:
     def sendable(test: Test) -> Predicate:
         name = test.path[0]
+        if test.operator == "is not null" and test.path == (name,) and name in read.schema.by_name:
+            return ALWAYS
         is_queried_key = keys is not None and name in read.schema.by_name
         return UNKNOWN if is_queried_key or (read.index and not read.index.holds(name)) else test
 
     return all_of(part for part in conjuncts(rewrite(predicate, sendable)) if part != UNKNOWN)
 
 
-def _scan(read: Read, plan: TablePlan, wanted_rows: int | None) -> Read:
-    size = (read.index or read.table).size_bytes
-    if plan.sample.is_whole_table or (wanted_rows or math.inf) <= _ROWS_WORTH_ONE_SEGMENT:
-        return replace(read, segments=1)
-    # The size lags by hours, so a table that seems small still gets a few segments.
-    segments = min(max(math.ceil(2 * size / _MIB), 4), _PARALLEL_SEGMENTS)
-    segments = max(segments, size // (1024 * _MIB)) if size else _SEGMENTS_IF_UNSIZED
-    return replace(read, segments=segments)
+def segment_count(plan: TablePlan, access: Access, counted_items: int | None) -> int:
+    """About a page for each segment. `counted_items` is from a recent scan, if there was one."""
+    if access.stop and access.stop.by_items and access.stop.rows <= _ROWS_WORTH_ONE_SEGMENT:
+        return 1
+    size, least = (access.read.index or plan.table).size_bytes, 1
+    if counted_items is not None:
+        measured = counted_items * plan.sample.item_bytes
+        size = size if measured / 4 <= size <= measured else measured
+    elif plan.sample.is_whole_table:
+        return 1
+    else:  # the reported size lags by hours, so a table that seems small still gets a few
+        least = _SEGMENTS_IF_SMALL if size else _SEGMENTS_IF_UNSIZED
+    by_pages = min(math.ceil(size / _SEGMENT_BYTES), _PARALLEL_SEGMENTS)
+    return max(least, by_pages, size // _LARGEST_SEGMENT_BYTES)
 
 
 def _stop_early(access: Access, order: Sequence[tuple[Path, bool]], stop: Stop) -> None:

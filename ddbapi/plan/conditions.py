@@ -19,7 +19,7 @@ from ddbapi.model.predicates import ALWAYS, NEVER, UNKNOWN, Predicate, Test, all
 from ddbapi.model.values import Scalar, tag_of
 from ddbapi.sql.dialect import Node
 from ddbapi.sql.functions import call_name, is_constant
-from ddbapi.sql.operators import COMPARISONS, MIRRORED, NEGATED, flatten, membership
+from ddbapi.sql.operators import COMPARISONS, MIRRORED, NEGATED, bare, flatten, membership
 
 Constants = Callable[[Node], Any]
 Condition = Callable[[Constants], Predicate]
@@ -35,7 +35,7 @@ def unknown(_: Constants) -> Predicate:
 
 def translate(node: Node, subjects: Subjects, negated: bool = False) -> Condition:
     """The items for which `node` may be true, or with `negated`, false. NULL is neither."""
-    node = node.unnest() if isinstance(node, exp.Paren) else node
+    node = bare(node)
     negated ^= bool(node.args.get("negate"))
     if isinstance(node, exp.Not):
         return translate(node.this, subjects, not negated)

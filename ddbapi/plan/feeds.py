@@ -15,9 +15,9 @@ from ddbapi.plan.conditions import equals_any
 from ddbapi.plan.flow import Stage, position_of
 from ddbapi.plan.needs import EarlyNames
 from ddbapi.sql.dialect import Node
-from ddbapi.sql.functions import VOLATILE, calls_any
-from ddbapi.sql.operators import bare, membership
-from ddbapi.sql.tree import Derived, Generated, Query, Source, TableUse, selects_in, uses_in
+from ddbapi.sql.functions import AGGREGATES, VOLATILE, call_name, calls_any
+from ddbapi.sql.operators import bare, flatten, membership
+from ddbapi.sql.tree import Derived, Generated, Query, Select, Source, TableUse, selects_in, uses_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class Feed:
 
     paths: tuple[Path, ...]
     origin: Source | Query
-    # Over a source: expressions or column names, and conditions on its rows. A query gives its outputs.
+    # For a source: expressions or column names, and conditions. A query gives its outputs.
     values: tuple[Node | str, ...]
     conditions: tuple[Node, ...]
     after: frozenset[TableUse]  # the tables that must be read first
@@ -42,6 +42,8 @@ class Feed:
 
 
 def find_feeds(use: TableUse, first: Stage, names: EarlyNames) -> tuple[Feed, ...]:
+    if any(select.node.find(exp.Collate) for select in names.tree.selects):
+        return ()  # a value could then equal keys that are spelt differently
     keys = {(name,) for name in names.table_of(use).all_keys}
     feeds = (feed for stage in first.certain_stages() for feed in _feeds_of(stage, keys, names))
     return tuple(feed for feed in feeds if use not in feed.after)
@@ -55,7 +57,7 @@ def _feeds_of(stage: Stage, keys: set[Any], names: EarlyNames) -> Iterator[Feed]
                 if (path := stage.path_of(own)) in keys and path and other.source:
                     if other.name in join.using:
                         equated[other.source][path] = other.name
-    for node, _ in stage.conjuncts:
+    for node in (part for whole, _ in stage.conjuncts for part in _required(whole, names)):
         for own_node, other_node in _equalities(node):
             members = own_node.expressions if isinstance(own_node, exp.Tuple) else [own_node]
             paths = tuple(stage.path_read_by(member) or () for member in members)
@@ -80,6 +82,16 @@ def _feeds_of(stage: Stage, keys: set[Any], names: EarlyNames) -> Iterator[Feed]
         if isinstance(source, Derived):
             after = uses_in(source.query)
         yield Feed(tuple(pairs), source, tuple(pairs.values()), tuple(conditions), frozenset(after))
+
+
+def _required(condition: Node, names: EarlyNames) -> list[Node]:
+    """The condition; or, for EXISTS, those that some row of its subquery must meet."""
+    query = names.tree.subqueries.get(id(condition.this))
+    if not isinstance(condition, exp.Exists) or not isinstance(query, Select):
+        return [condition]
+    where = query.clause("where")
+    aggregates = query.clause("group") or any(call_name(n) in AGGREGATES for n in query.node.walk())
+    return flatten(where.this) if where and not aggregates and not query.clause("having") else []
 
 
 def _equalities(node: Node) -> list[tuple[Node, Node]]:

@@ -65,6 +65,18 @@ class Stage:
             parts.append(any_of(stage.predicate(constants) for stage in self.onward))
         return all_of(parts)
 
+    def concerns(self, condition: Node) -> bool:
+        """Whether a condition may read this table, rather than only others."""
+        alone = self.source.select.tables is self.source
+        return alone or any(map(self.path_read_by, condition.find_all(exp.Column, exp.Anonymous)))
+
+    @property
+    def is_filtered(self) -> bool:
+        """Whether some condition reads this table and no other."""
+        columns = (list(node.find_all(exp.Column)) for node, _ in self.conjuncts)
+        own = any(found and all(map(self.path_read_by, found)) for found in columns)
+        return own or (bool(self.onward) and all(stage.is_filtered for stage in self.onward))
+
     def certain_stages(self) -> Iterator[Stage]:
         """This stage, and those above that every row which matters goes through."""
         yield self
@@ -89,7 +101,7 @@ def position_of(source: Source) -> Position:
         chain.append((tables, is_left))
         tables = tables.left if is_left else tables.right
     conditions: list[tuple[Node, bool]] = []
-    joins = []
+    joins: list[Join] = []
     padded = False
     for join, is_left in reversed(chain):
         # Which rows these join depends on the other rows too.
@@ -148,9 +160,9 @@ class _Follower:
             )
 
         def path_of_output(output: Output) -> Path | None:
-            return (
-                path_of(output.field) if output.field else output.node and path_read_by(output.node)
-            )
+            if output.field:
+                return path_of(output.field)
+            return path_read_by(output.node) if output.node else None
 
         onward: list[Stage] | None = None
         if _passes_rows_independently(source.select) and _all_joins_pairwise(source.select):
@@ -177,7 +189,7 @@ class _Follower:
 
                 def path_of_pair(output: Output, side: int = side) -> Path | None:
                     branch = output.branches[side]
-                    return branch and path_of(branch)
+                    return path_of(branch) if branch else None
 
                 above = self._onward(consumer, path_of_pair, padded)
                 if above is None:
@@ -187,7 +199,7 @@ class _Follower:
                 return None
             else:
                 stages.append(
-                    self.stage(consumer, lambda f: f.output and path_of(f.output), padded)
+                    self.stage(consumer, lambda f: path_of(f.output) if f.output else None, padded)
                 )
         return stages or None
 

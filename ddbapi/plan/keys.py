@@ -11,13 +11,12 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from ddbapi.model.numbers import is_storable, parse_number
-from ddbapi.model.predicates import AllOf, AnyOf, Predicate, Test
+from ddbapi.model.predicates import AllOf, AnyOf, Predicate, Test, after_prefix
 from ddbapi.model.reads import KeyRange
 from ddbapi.model.tables import Key, KeySchema
 from ddbapi.model.values import Scalar, tag_of
 
 MAX_KEYS = 500_000
-_LAST_CHARACTER = "\U0010ffff"
 
 
 @dataclass(frozen=True)
@@ -64,8 +63,6 @@ def key_value(value: Scalar, key: Key) -> Scalar | None:
     """A constant as SQL compares it with a key; None if not by the key's own order."""
     if key.tag == "N" and isinstance(value, str):
         return parse_number(value)
-    if key.tag == "B" and isinstance(value, str) and value.isascii() and "\\" not in value:
-        return value.encode()
     return value if tag_of(value) == key.tag else None
 
 
@@ -134,7 +131,7 @@ class _Planner:
             if operator in ("<", "<="):
                 return Interval(high=value, high_open=operator == "<")
             if operator == "begins_with" and isinstance(value, str):
-                return Interval(value, _after_prefix(value), high_open=True)
+                return Interval(value, after_prefix(value), high_open=True)
         self.exact = False
         return _EVERYTHING
 
@@ -229,19 +226,10 @@ def _intersect(a: _Domain, b: _Domain) -> _Domain:
     return frozenset([met.low] if met.low in met else [])
 
 
-def _after_prefix(prefix: str) -> str | None:
-    """The least text that is greater than everything which starts with `prefix`."""
-    prefix = prefix.rstrip(_LAST_CHARACTER)
-    if not prefix:
-        return None
-    code = ord(prefix[-1]) + 1
-    return prefix[:-1] + chr(0xE000 if code == 0xD800 else code)  # UTF-8 has no surrogates
-
-
 def _is_prefix(interval: Interval) -> bool:
     if not isinstance(interval.low, str) or interval.low_open or not interval.high_open:
         return False
-    return bool(interval.high == _after_prefix(interval.low))
+    return bool(interval.high == after_prefix(interval.low))
 
 
 def _test(interval: Interval, key: Key) -> Test | None:

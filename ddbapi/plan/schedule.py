@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
-from ddbapi.model.predicates import ALWAYS
 from ddbapi.options import Options
 from ddbapi.plan.access import Access
 from ddbapi.plan.feeds import Feed
@@ -12,13 +11,18 @@ from ddbapi.plan.plan import Plan, TablePlan
 from ddbapi.sql.tree import TableUse
 
 
-def useful_feeds(plan: TablePlan, access: Access, options: Options) -> list[Feed]:
+def ready_feeds(
+    plan: TablePlan, access: Access, options: Options, unread: Collection[TableUse]
+) -> list[Feed]:
+    return [f for f in _useful_feeds(plan, access, options) if f.after.isdisjoint(unread)]
+
+
+def _useful_feeds(plan: TablePlan, access: Access, options: Options) -> list[Feed]:
     """The feeds that could turn a scan into look-ups."""
     if not options.pushdown or not access.read.segments:
         return []
-    schemas = (
-        [plan.index.keys] if plan.index else [t.keys for t in (plan.table, *plan.table.indexes)]
-    )
+    indexes = [plan.index] if plan.index else plan.table.indexes
+    schemas = [index.keys for index in indexes] + [plan.table.keys] * (plan.index is None)
     partition_keys = {(key.name,) for schema in schemas for key in schema.partition}
     return list(plan.feeds) if any(partition_keys.intersection(f.paths) for f in plan.feeds) else []
 
@@ -27,12 +31,12 @@ def next_to_read(plan: Plan, unread: Mapping[TableUse, Access], options: Options
     """The tables that have nothing to wait for; or, if each could narrow another, the smallest."""
 
     def waits(use: TableUse) -> bool:
-        feeds = useful_feeds(plan.tables[use], unread[use], options)
+        feeds = _useful_feeds(plan.tables[use], unread[use], options)
         return bool(feeds) and not any(feed.after.isdisjoint(unread) for feed in feeds)
 
     def likely_size(use: TableUse) -> tuple[bool, bool, bool, int]:
         table, access = plan.tables[use], unread[use]
-        unfiltered = access.read.filter == ALWAYS and len(table.stage.conjuncts) <= len(table.feeds)
+        unfiltered = not table.stage.is_filtered
         return not access.stop, not table.sample.is_whole_table, unfiltered, table.table.size_bytes
 
     return [use for use in unread if not waits(use)] or [min(unread, key=likely_size)]

@@ -162,7 +162,8 @@ class Columns:
                 assert isinstance(query, SetOperation)
                 query = query.left
         outputs = self.outputs(query)
-        if len(outputs) >= max(len(cte_names), len(source.column_names)) > fixed_prefix(outputs):
+        floats = any(output.floats for output in outputs)
+        if floats and max(len(cte_names), len(source.column_names)) > fixed_prefix(outputs):
             raise position_error(f"The column list of {source.alias}")
         names = _renamed([output.name for output in outputs], cte_names, source.alias)
         names = unique_names(_renamed(names, source.column_names, source.alias), str)

@@ -5,21 +5,30 @@ Calls stay `Anonymous`, so they reach DuckDB as they were typed, whatever sqlglo
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from sqlglot import exp
 from sqlglot.dialects.duckdb import DuckDB
 from sqlglot.errors import ErrorLevel, UnsupportedError
-from sqlglot.tokens import TokenType
+from sqlglot.tokens import Token, TokenType
 
 from ddbapi.errors import NotSupportedError
 
-Node = exp.Expression
+# sqlglot 30 puts a wider base above `Expression`, which sqlglot 28 lacks.
+if TYPE_CHECKING:
+    Node = exp.Expr
+else:
+    Node = exp.Expression
 
 _Tokenizer: Any = DuckDB.tokenizer_class
 _Parser: Any = DuckDB.parser_class
 _Generator: Any = DuckDB.generator_class
 _CALLS_WITH_KEYWORDS = ("CAST", "TRY_CAST", "EXTRACT", "POSITION", "SUBSTRING", "TRIM")
+
+
+def _placeholder(token: Token) -> exp.Placeholder:
+    """A `?` is named by where it stands, since a tree's order is not the text's."""
+    return exp.Placeholder(this=f"?{token.start}" if token.text == "?" else token.text)
 
 
 class Ddb(DuckDB):
@@ -40,8 +49,7 @@ class Ddb(DuckDB):
         }
         PLACEHOLDER_PARSERS: ClassVar[Any] = {
             **_Parser.PLACEHOLDER_PARSERS,
-            # Numbered by where it stands, since a tree's order is not the text's.
-            TokenType.PLACEHOLDER: lambda self: exp.Placeholder(this=f"?{self._prev.start}"),
+            TokenType.PLACEHOLDER: lambda self: _placeholder(self._prev),
         }
 
         # `%` binds as tightly as `*`.
@@ -50,6 +58,14 @@ class Ddb(DuckDB):
 
         def _replace_lambda(self, node: Node | None, expressions: list[Node]) -> Node | None:
             return node  # its variables stay columns, and scopes tell them apart
+
+        def _parse_join(self, *args: Any, **kwargs: Any) -> Any:
+            """Tell a bare JOIN, which has lost its ON, from a comma."""
+            is_bare = self._curr and self._curr.token_type == TokenType.JOIN
+            join = super()._parse_join(*args, **kwargs)
+            if join and is_bare and not (join.args.get("on") or join.args.get("using")):
+                join.set("kind", "INNER")
+            return join
 
         def _warn_unsupported(self) -> None:
             self.raise_error("This statement is not understood")

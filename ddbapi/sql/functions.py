@@ -53,18 +53,12 @@ def calls_any(node: Node, names: frozenset[str]) -> bool:
 
 
 def is_constant(node: Node) -> bool:
-    """Whether an expression has one value for the whole statement."""
+    """Whether an expression has one plain value for the whole statement."""
     return not any(
-        isinstance(
-            part,
-            (
-                exp.Column | exp.Query | exp.Star | exp.Window | exp.PositionalColumn,
-                exp.Any | exp.All,
-            ),
-        )
-        or call_name(part) in _NEVER_CONSTANT
+        isinstance(part, _VARYING_NODES) or call_name(part) in _VARYING_CALLS
         for part in node.walk()
     )
 
 
-_NEVER_CONSTANT = AGGREGATES | VOLATILE | ROW_MAKERS | {"attribute", "attribute_exists"}
+_VARYING_NODES = (exp.Column, exp.Query, exp.Star, exp.Window, exp.Any, exp.All, exp.Collate)
+_VARYING_CALLS = AGGREGATES | VOLATILE | ROW_MAKERS | {"attribute", "attribute_exists"}

@@ -131,7 +131,10 @@ class Names(Columns):
         return base.name if isinstance(base, exp.Column) and not steps else show(node)
 
     def pick(self, name: str, tables: Sequence[From]) -> Field | None:
-        return self._match(name, tables) or self.unknown(name, tables)
+        found = self._match(name, tables)
+        if found is None:
+            self.unknown(name, tables)
+        return found
 
     def open_tables(self, source: Source | Query) -> Iterator[TableUse]:
         """The tables any of whose attributes may turn out to be a column of this source."""
@@ -188,7 +191,8 @@ class Names(Columns):
             if source:
                 break
         asks_existence = call_name(_outside_path(node)) == "attribute_exists"
-        return self.absent(*missing) if asks_existence else self.unknown(*missing)
+        (self.absent if asks_existence else self.unknown)(*missing)
+        return None
 
     def absent(self, name: str, tables: Sequence[From]) -> None:
         """Called for a name that matches nothing, and need not."""
@@ -275,9 +279,8 @@ def ambiguity(name: str, matches: Sequence[Field]) -> ProgrammingError:
         alias = field.source.alias if field.source else ""
         return f"{show_name(alias)}." * bool(alias) + show_name(field.name)
 
-    return ProgrammingError(
-        f"The name {show_name(name)} is ambiguous: it could mean {' or '.join(map(spell, matches))}."
-    )
+    candidates = " or ".join(map(spell, matches))
+    return ProgrammingError(f"The name {show_name(name)} is ambiguous: it could mean {candidates}.")
 
 
 def outward(scope: Scope | None) -> Iterator[Scope]:

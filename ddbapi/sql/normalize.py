@@ -21,11 +21,10 @@ def normalize(root: Node) -> None:
 
 def _method_to_function(method: Node) -> None:
     """`x.f(y)` means `f(x, y)`."""
-    start = method.this
-    while isinstance(start, exp.Dot):
-        start = start.this
-    if isinstance(start, exp.Identifier):
-        start.replace(exp.Column(this=start.copy()))
+    names = list(method.this.flatten()) if isinstance(method.this, exp.Dot) else [method.this]
+    if all(isinstance(name, exp.Identifier) for name in names) and len(names) <= 4:
+        parts = zip(("this", "table", "db", "catalog"), reversed(names), strict=False)
+        method.set("this", exp.Column(**dict(parts)))
     call = method.expression
     method.replace(exp.Anonymous(this=call.this, expressions=[method.this, *call.expressions]))
 

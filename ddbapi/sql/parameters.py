@@ -40,8 +40,7 @@ class Placeholders(NamedTuple):
             raise ProgrammingError("Give the values of ? placeholders in a list or a tuple.")
         if len(given) != len(self.positional):
             raise ProgrammingError(
-                f"The statement has {len(self.positional)} ? placeholders, "
-                f"but {len(given)} values were given."
+                f"Give one value for each ? placeholder: {len(self.positional)}, not {len(given)}."
             )
         return dict(zip(self.positional, map(_plain, given), strict=True))
 

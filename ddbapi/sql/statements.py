@@ -15,7 +15,8 @@ from ddbapi.sql.dialect import DIALECT, Node
 from ddbapi.sql.functions import FORBIDDEN, INTERNAL_PREFIX, call_name
 from ddbapi.sql.normalize import normalize
 from ddbapi.sql.parameters import Placeholders, find_placeholders
-from ddbapi.sql.structure import QueryTree, build_tree, table_name
+from ddbapi.sql.structure import build_tree, table_name
+from ddbapi.sql.tree import QueryTree
 
 _CACHED_LENGTH = 20_000
 _OTHER_STATEMENTS = frozenset(
@@ -55,6 +56,10 @@ _OTHER_STATEMENTS = frozenset(
     ]
 )
 _QUERY_STARTS = ("SELECT", "WITH", "FROM", "VALUES", "(")
+_BEFORE_OTHER_COLONS = {
+    *(TokenType.VAR, TokenType.IDENTIFIER, TokenType.STRING, TokenType.NUMBER),
+    *(TokenType.L_BRACKET, TokenType.R_BRACKET, TokenType.R_PAREN, TokenType.PLACEHOLDER),
+}
 _SUPPORTED = "ddbapi runs SELECT, EXPLAIN, DESCRIBE and SHOW TABLES."
 
 
@@ -124,7 +129,10 @@ def _word(tokens: Sequence[Token], position: int) -> str:
 
 def _tokenize(text: str) -> list[Token]:
     try:
+        text.encode()
         tokens = DIALECT.tokenize(text)
+    except UnicodeEncodeError as error:
+        raise ProgrammingError(f"Character {error.start + 1} is not valid Unicode.") from error
     except TokenError as error:
         reason = error.__cause__ or "a quote or a comment is never closed"
         raise ProgrammingError(f"Syntax error: {reason}.") from error
@@ -140,7 +148,26 @@ def _tokenize(text: str) -> list[Token]:
                 f"Line {token.line} has typographic quotes, as web pages and word processors make "
                 f"them: {token.text}. Retype them as ' for text or \" for names."
             )
-    return tokens
+    return _with_placeholders(tokens)
+
+
+def _with_placeholders(tokens: list[Token]) -> list[Token]:
+    """Make one token of each `:name`, as the parser takes `SELECT :name` for `alias: value`."""
+    merged: list[Token] = []
+    for token in tokens:
+        if len(merged) > 1 and _is_placeholder(merged[-2], merged[-1], token):
+            merged[-1].token_type, merged[-1].text = TokenType.PLACEHOLDER, token.text
+        else:
+            merged.append(token)
+    return merged
+
+
+def _is_placeholder(before: Token, colon: Token, name: Token) -> bool:
+    if colon.token_type != TokenType.COLON or name.start != colon.end + 1:
+        return False
+    ends_a_word = before.end + 1 == colon.start and before.text.isidentifier()
+    follows_value = ends_a_word or before.token_type in _BEFORE_OTHER_COLONS
+    return _word([name], 0).isidentifier() and not follows_value
 
 
 def _to_tree(tokens: list[Token], text: str, into: type[Node] | None = None) -> Node:
@@ -160,6 +187,8 @@ def _syntax_message(error: ParseError) -> str:
     if not error.errors or error.errors[0].get("line") is None:
         return f"Syntax error: {error}"
     found = error.errors[0]
+    if "recursion depth" in found["description"]:
+        return "The statement is nested too deeply."
     near = found["highlight"] or ""
     column = max(found["col"] - len(near) + 1, 1)
     reason = found["description"].partition(" but got <")[0]

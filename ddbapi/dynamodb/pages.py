@@ -1,0 +1,124 @@
+"""The ways to look into one raw page of items."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sized
+from functools import cached_property
+from typing import TypeVar
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
+
+from ddbapi.errors import OperationalError
+from ddbapi.model.paths import Path, Step
+from ddbapi.model.values import Item, Tagged
+
+# Documents stay opaque: the reader notes that one is there, and skips what is inside.
+TAG_TYPES = {
+    "S": pa.string(),
+    "N": pa.string(),
+    "B": pa.string(),
+    "BOOL": pa.bool_(),
+    "NULL": pa.bool_(),
+    "SS": pa.list_(pa.string()),
+    "NS": pa.list_(pa.string()),
+    "BS": pa.list_(pa.string()),
+    "M": pa.struct([]),
+    "L": pa.list_(pa.struct([])),
+}
+T = TypeVar("T", bound=Sized)
+_NULL = msgspec.Raw(b"null")
+_RawItem = dict[str, msgspec.Raw]
+
+
+class _RawDocument(msgspec.Struct, gc=False):
+    M: _RawItem | None = None
+    L: list[msgspec.Raw] | None = None
+
+
+_decode_items = msgspec.json.Decoder(list[Item]).decode
+_decode_raw_items = msgspec.json.Decoder(list[_RawItem]).decode
+_decode_raw_document = msgspec.json.Decoder(_RawDocument | None).decode
+_decode_tagged = msgspec.json.Decoder(Tagged | None).decode
+
+
+class Page:
+    def __init__(self, json: bytes | msgspec.Raw, size: int) -> None:
+        self.json = json  # an array of items; empty when they were only counted
+        self.size = size
+
+    def items(self) -> list[Item]:
+        return self._counted(_decode_items(self.json))
+
+    def parse(self, item_type: pa.DataType) -> pa.StructArray:
+        """The parts of the items that the type has."""
+        return self._counted(_parse(self.json, item_type, "ignore"))
+
+    def parse_if_fitting(self, item_type: pa.DataType) -> pa.StructArray | None:
+        """None if the page has a name or a tag that the type lacks."""
+        try:
+            return self._counted(_parse(self.json, item_type, "error"))
+        except pa.ArrowInvalid:
+            return None
+
+    def parse_by_name(self, value_type: pa.DataType) -> Iterator[tuple[str, pa.StructArray]]:
+        """Every attribute, at a cost that grows with the values rather than with the gaps."""
+        items = self._raw_items
+        raw_values = itertools.chain.from_iterable(map(dict.values, items))
+        values = _parse(b"[%b]" % b",".join(raw_values), value_type, "ignore")
+        names = pa.array(list(itertools.chain(*items)), pa.string()).dictionary_encode()
+        rows = np.repeat(np.arange(self.size), list(map(len, items)))
+        positions = np.full((len(names.dictionary), self.size), -1, np.int32)
+        positions[names.indices.to_numpy(), rows] = np.arange(len(values))
+        for name, found in zip(names.dictionary.to_pylist(), positions, strict=True):
+            yield name, values.take(pa.array(found, mask=found < 0))
+
+    def names(self) -> set[str]:
+        return set[str]().union(*self._raw_items)
+
+    def tags_at(self, path: Path) -> frozenset[str]:
+        return frozenset(value.tag for value in map(_decode_tagged, self._raw_at(path)) if value)
+
+    def json_at(self, path: Path) -> pa.StringArray:
+        """Each item's tagged JSON at a path, or `null`."""
+        # JSON cannot hold a raw NUL, so one joined buffer splits back into the same values.
+        joined = pa.array([b"\0".join(self._raw_at(path))], pa.binary())
+        return pc.split_pattern(joined, b"\0").values.view(pa.string())
+
+    def _counted(self, items: T) -> T:
+        if len(items) != self.size:
+            raise OperationalError("A reply's count and its items disagree. Check endpoint_url.")
+        return items
+
+    @cached_property
+    def _raw_items(self) -> list[_RawItem]:
+        return self._counted(_decode_raw_items(self.json))
+
+    def _raw_at(self, path: Path) -> list[msgspec.Raw]:
+        name = str(path[0])
+        values = [item.get(name, _NULL) for item in self._raw_items]
+        for step in path[1:]:
+            values = [_raw_child(_decode_raw_document(value), step) for value in values]
+        return values
+
+
+def _parse(array: bytes | msgspec.Raw, element: pa.DataType, unexpected: str) -> pa.StructArray:
+    body = b'{"all":%b}' % array
+    table = pyarrow.json.read_json(
+        pa.BufferReader(body),
+        pyarrow.json.ReadOptions(use_threads=False, block_size=len(body) + 1),
+        pyarrow.json.ParseOptions(pa.schema([("all", pa.list_(element))]), True, unexpected),
+    )
+    return table.column(0).chunk(0).values
+
+
+def _raw_child(document: _RawDocument | None, step: Step) -> msgspec.Raw:
+    if document and document.M and isinstance(step, str):
+        return document.M.get(step, _NULL)
+    if document and document.L and isinstance(step, int) and step < len(document.L):
+        return document.L[step]
+    return _NULL

@@ -1,0 +1,53 @@
+"""Sources that make their own rows: VALUES, UNNEST and series."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from sqlglot import exp
+
+from ddbapi.engine.conversions import element_of, unify
+from ddbapi.engine.documents import has_documents
+from ddbapi.engine.expressions import Expressions
+from ddbapi.engine.stored import Namer
+from ddbapi.engine.values import Kind, Value, compose, either
+from ddbapi.errors import ProgrammingError
+from ddbapi.sql.dialect import Node, quote_name
+
+
+def generate(
+    node: Node, alias: str, column_names: Sequence[str], expressions: Expressions
+) -> tuple[str, list[Value]]:
+    """The source's SQL, and its columns."""
+    session = expressions.context.session
+    namer = Namer()
+    names = [quote_name(namer(name)) for name in column_names]
+    places = [f"{alias}.{name}" for name in names]
+    if isinstance(node, exp.Values):
+        rows = [list(map(expressions.value, r.expressions or [r])) for r in node.expressions]
+        if any(len(row) != len(names) for row in rows):
+            raise ProgrammingError("The rows of VALUES have different lengths.")
+        unified = [unify(column) for column in zip(*rows, strict=True)]
+        columns = [
+            (model or either(session, values)).at(place)
+            for (values, model), place in zip(unified, places, strict=True)
+        ]
+        cells = zip(*(values for values, _ in unified), strict=True)
+        sql = f"(VALUES {', '.join('(' + ', '.join(v.sql for v in row) + ')' for row in cells)})"
+    elif isinstance(node, exp.Unnest):
+        items = expressions.value(node.expressions[0])
+        if has_documents(items) and items.kind is not Kind.LIST:
+            listed, read = expressions.documents.tagged_elements(items)
+            element = read(places[0])
+        elif items.kind in (Kind.LIST, Kind.NULL) or items.type == "?":
+            listed, element = items.sql, element_of(items, places[0])
+        else:
+            raise ProgrammingError(f"UNNEST needs a list, and {items.label} is {items.type}.")
+        columns = [element, *(Value(place, "BIGINT") for place in places[1:])]
+        numbered = f", generate_subscripts({listed}, 1)" * (len(names) > 1)
+        sql = f"(SELECT unnest({listed}){numbered})"
+    else:
+        arguments = list(map(expressions.value, node.expressions))
+        series = compose(session, lambda sql: f"{node.name}({', '.join(sql)})", arguments)
+        columns, sql = [element_of(series, places[0])], series.sql
+    return f"{sql} AS {alias}({', '.join(names)})", columns

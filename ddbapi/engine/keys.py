@@ -1,0 +1,73 @@
+"""The keys of GROUP BY and ORDER BY, which may name or number the select list's items."""
+
+from __future__ import annotations
+
+import itertools
+
+from sqlglot import exp
+
+from ddbapi.engine.conversions import groupable, sort_key_of
+from ddbapi.engine.expressions import Expressions
+from ddbapi.engine.values import Value
+from ddbapi.errors import NotSupportedError, ProgrammingError
+from ddbapi.sql.columns import Output, fixed_prefix, position_error
+from ddbapi.sql.dialect import Node
+from ddbapi.sql.names import Names
+
+
+class Keys:
+    def __init__(
+        self, expressions: Expressions, names: Names, outputs: list[Output], values: list[Value]
+    ) -> None:
+        self._expressions = expressions
+        self._names = names
+        self._outputs = outputs
+        self._values = values
+
+    def group_by(self, group: Node) -> str:
+        if group.args.get("all"):
+            return "GROUP BY ALL"
+        parts = [
+            key
+            for name in ("expressions", "grouping_sets", "cube", "rollup")
+            for key in group.args.get(name) or ()
+        ]
+        return f"GROUP BY {', '.join(map(self.grouping, parts))}"
+
+    def grouping(self, node: Node) -> str:
+        if isinstance(node, exp.Rollup | exp.Cube | exp.GroupingSets | exp.Tuple):
+            keyword = {"groupingsets": "GROUPING SETS", "tuple": ""}.get(node.key, node.key.upper())
+            return f"{keyword}({', '.join(map(self.grouping, node.expressions))})"
+        position = self._position(node, "GROUP BY")
+        if position is None:
+            return self._expressions.syntax.key(node, lambda value: groupable(value).sql)
+        return str(position + 1)
+
+    def sorting(self, node: Node) -> str:
+        if isinstance(node, exp.Var):
+            for value in self._values:
+                if sort_key_of(value) != value.sql:
+                    raise NotSupportedError(f"ORDER BY ALL cannot sort {value.label}. Name it.")
+            return "ALL"
+        position = self._position(node, "ORDER BY")
+        if position is None:
+            return self._expressions.syntax.key(node, sort_key_of)
+        value = self._values[position]
+        key = sort_key_of(value)
+        return str(position + 1) if key == value.sql else key
+
+    def _position(self, node: Node, clause: str) -> int | None:
+        if isinstance(node, exp.Literal) and node.name.isdigit() and not node.is_string:
+            position = int(node.name) - 1
+            if fixed_prefix(self._outputs) <= position < len(self._outputs):
+                raise position_error(f"{clause} {node.name}")
+            if not 0 <= position < len(self._outputs):
+                raise ProgrammingError(f"{clause} {node.name}: the select list has no such item.")
+            return position
+        found = self._names.reference(node)
+        if found and not found.steps and isinstance(item := found.target, Output):
+            same = (
+                o is item or (o.node is item.node and o.node is not None) for o in self._outputs
+            )
+            return next(itertools.compress(itertools.count(), same), None)
+        return None

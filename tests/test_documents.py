@@ -1,0 +1,113 @@
+"""Paths, UNNEST and functions over maps and lists."""
+
+from decimal import Decimal as D
+
+import pytest
+
+import ddbapi
+from tests.support.queries import column, rows
+
+LONG = 12345678901234567890123456789012345678
+ORDERS = [
+    {
+        "id": "a",
+        "to": {"City": "Oslo", "a.b": 1, "x/~y": 2, "big": LONG},
+        "lines": [{"sku": "pen", "qty": 2, "price": D("1.5")}, {"sku": "ink", "qty": 1}],
+        "words": ["z", "y"],
+        "tags": {"red", "blue"},
+    },
+    {"id": "b", "to": {"City": "Rome"}, "lines": [{"sku": "pen", "qty": 5, "price": D("0.25")}]},
+    {"id": "c", "lines": []},
+]
+
+
+@pytest.fixture(scope="module")
+def orders(make_table):
+    return make_table(ORDERS)
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("lines[0].sku", ["pen", "pen", None]),
+        ("o.lines[1]['qty']", [1, None, None]),
+        ("lines[-1].sku", ["ink", "pen", None]),
+        ("lines[len(lines) - 1].qty", [1, 5, None]),
+        ("lines[1]", [{"sku": "ink", "qty": 1}, None, None]),
+        ("lines[7].sku.x", [None] * 3),
+        ('"to".city', ["Oslo", "Rome", None]),
+        ('"to"."a.b" + "to"[\'x/~y\']', [3, None, None]),
+        ('"to".nowhere', [None] * 3),
+        ("\"to\" ->> 'big'", [str(LONG), None, None]),
+        ("json_extract_string(lines, '$[0].price')", ["1.5", "0.25", None]),
+        ("len(lines)", [2, 1, 0]),
+        ('len("to")', [4, 1, None]),
+        ("CAST(words AS VARCHAR)", ['["z","y"]', None, None]),
+        ("CAST(words AS VARCHAR[])", [["z", "y"], None, None]),
+        ("list_sort(words)", [["y", "z"], None, None]),
+        ("array_to_string(words, '+')", ["z+y", None, None]),
+        ("'y' IN words", [True, None, None]),
+        ("list_sum(list_transform(lines, lambda l: l.qty))", [3, 5, None]),
+        ("[l.sku FOR l IN lines IF l.qty > 1]", [["pen"], ["pen"], []]),
+        ("coalesce(lines[1], lines[0]).qty", [1, 5, None]),
+        ('"to" = ?', [False, True, None]),
+    ],
+)
+@pytest.mark.parametrize("source", ["{t} o", "(SELECT * FROM {t}) o"])
+def test_expressions(con, orders, source, expression, expected):
+    sql = f"SELECT {expression} FROM {source.format(t=orders)} ORDER BY id"
+    assert column(con, sql, [{"City": "Rome"}] * sql.count("?")) == expected
+
+
+def test_unnest(con, orders):
+    sql = f"SELECT l.sku, sum(l.qty * l.price) FROM {orders}, UNNEST(lines) u(l) GROUP BY 1"
+    assert sorted(rows(con, sql)) == [("ink", None), ("pen", D("4.25"))]
+    assert column(con, f"SELECT tag FROM {orders}, UNNEST(tags) AS tag ORDER BY 1") == [
+        "blue",
+        "red",
+    ]
+    assert column(con, f"SELECT unnest(words) FROM {orders}") == ["z", "y"]
+    sql = f"SELECT l.qty FROM (SELECT unnest(lines) AS l FROM {orders}) ORDER BY 1"
+    assert column(con, sql) == [1, 2, 5]
+    sql = f"SELECT id, i FROM {orders} LEFT JOIN UNNEST(words) WITH ORDINALITY u(w, i) ON w = 'y'"
+    assert sorted(rows(con, sql)) == [("a", 2), ("b", None), ("c", None)]
+
+
+def test_maps_whose_keys_differ_in_every_item(con, make_table):
+    table = make_table([{"id": n, "m": {f"k{n}": n, f"j{n}": D("0.5")}} for n in range(300)])
+    assert column(con, f"SELECT sum(m[k]) FROM {table}, UNNEST(json_keys(m)) AS k") == [45000]
+
+
+def test_documents_pass_through_aggregates(con, orders):
+    cursor = con.execute(f'SELECT list("to" ORDER BY id), arg_max(lines, id) FROM {orders}')
+    assert [entry.type_code for entry in cursor.description] == ["JSON[]", "JSON"]
+    assert cursor.fetchall() == [([ORDERS[0]["to"], {"City": "Rome"}, None], [])]
+    table = con.execute(f"SELECT list(\"to\") l FROM {orders} WHERE id = 'b'").fetch_arrow_table()
+    assert table.to_pylist() == [{"l": ['{"City":"Rome"}']}]
+
+
+def test_equal_documents_group_whatever_their_key_order(con, make_table):
+    table = make_table([{"id": 1, "m": {"a": 1, "b": 2}}, {"id": 2, "m": {"b": 2, "a": 1}}])
+    for sql in (
+        "SELECT m FROM {t} GROUP BY m",
+        "SELECT DISTINCT m FROM {t}",
+        "SELECT m FROM {t} UNION SELECT m FROM {t}",
+        "SELECT a.m FROM {t} a JOIN {t} b ON a.m = b.m AND a.id < b.id",
+    ):
+        assert column(con, sql.format(t=table)) == [{"a": 1, "b": 2}]
+    assert column(con, f"SELECT count(DISTINCT m) FROM {table}") == [1]
+
+
+@pytest.mark.parametrize(
+    ("sql", "error", "message"),
+    [
+        ("SELECT id FROM {t} ORDER BY lines", ddbapi.DataError, "a document"),
+        ('SELECT unnest("to") FROM {t}', ddbapi.DataError, "json_keys"),
+        ("SELECT tags[0] FROM {t}", ddbapi.ProgrammingError, "counted from 1"),
+        ("SELECT words[0:1] FROM {t}", ddbapi.NotSupportedError, "list_slice"),
+        ("SELECT to_json(list(lines)) FROM {t}", ddbapi.NotSupportedError, "documents"),
+    ],
+)
+def test_what_has_no_clear_meaning_is_refused(con, orders, sql, error, message):
+    with pytest.raises(error, match=message):
+        con.execute(sql.format(t=orders))

@@ -1,0 +1,175 @@
+"""When an index is read, and when it must not be."""
+
+import pytest
+
+import ddbapi
+from tests.support.queries import (
+    column,
+    edit_description,
+    expression,
+    operations,
+    plan,
+    rows,
+    values,
+)
+
+TASKS = [
+    {"id": "a", "state": "open", "due": 1, "city": "Oslo", "note": "first", "size": 1},
+    {"id": "b", "state": "open", "city": "Oslo", "size": 2},
+    {"id": "c", "state": "done", "due": 2, "city": "Rome", "note": "third", "size": 3},
+]
+INDEXES = {
+    "by_state": {"key": ("state", "due"), "projection": ["size"]},
+    "by_city": {"key": ("city",), "projection": "KEYS_ONLY"},
+}
+
+
+@pytest.fixture(scope="module")
+def tasks(make_table):
+    return make_table(TASKS, gsi=INDEXES)
+
+
+def indexes_read(proxy):
+    return {request.body.get("IndexName") for request in proxy.reads()} - {None}
+
+
+def test_a_sparse_index_is_passed_over(con, proxy, tasks):
+    sql = f"SELECT id FROM {tasks} WHERE state = 'open'"
+    assert values(con, sql) == ["a", "b"]
+    assert indexes_read(proxy) == set()
+    assert "index by_state passed over: items without due are not in it" in plan(con, sql)
+
+
+@pytest.mark.parametrize("test", ["due IS NOT NULL", "due < 5", "(due = 1 OR due > 7)"])
+def test_a_sparse_index_is_used_once_null_is_ruled_out(con, proxy, tasks, test):
+    assert rows(con, f"SELECT id, size FROM {tasks} WHERE state = 'open' AND {test}") == [("a", 1)]
+    assert operations(proxy) == {"Query"}
+    assert indexes_read(proxy) == {"by_state"}
+
+
+def test_what_an_index_lacks_is_fetched_from_the_table(con, proxy, tasks):
+    assert values(con, f"SELECT note FROM {tasks} WHERE city = 'Oslo'") == ["first", None]
+    assert operations(proxy) == {"Query", "BatchGetItem"}
+    assert column(con, f"SELECT id FROM {tasks} WHERE city = 'Oslo' AND note IS NULL") == ["b"]
+    assert len(rows(con, f"SELECT * FROM {tasks} WHERE city = 'Rome'")[0]) == 6
+    assert not any("FilterExpression" in body for body in proxy.sent("Query"))
+
+
+def test_an_index_key_is_queried_not_scanned(con, proxy, make_table):
+    items = [{"id": f"i{n}", "shop": 7 if n < 3 else n + 10} for n in range(1000)]
+    table = make_table(items, gsi={"by_shop": {"key": ("shop",)}})
+    cursor = con.execute(f"SELECT id FROM {table} WHERE shop = 7")
+    assert len(cursor.fetchall()) == cursor.stats.items_read == 3
+    assert operations(proxy) == {"Query"}
+
+
+def test_the_table_key_beats_an_index(con, proxy, tasks):
+    sql = f"SELECT size FROM {tasks} WHERE id = 'a' AND city = 'Oslo'"
+    assert rows(con, sql) == [(1,)]
+    assert operations(proxy) == {"GetItem"}
+
+
+def test_a_local_index_serves_ranges_order_and_consistent_reads(connect, proxy, make_table):
+    items = [{"pk": "p", "sk": n, "score": n * 7 % 10, "note": f"n{n}"} for n in range(10)]
+    lsi = {"by_score": {"key": ("score",), "projection": "KEYS_ONLY"}}
+    table = make_table([*items, {"pk": "p", "sk": 99}], key=("pk", "sk"), lsi=lsi)
+    con = connect(consistent_read=True)
+    cursor = con.execute(
+        f"SELECT note FROM {table} WHERE pk = 'p' AND score > 2 ORDER BY score DESC LIMIT 2"
+    )
+    assert cursor.fetchall() == [("n7",), ("n4",)]
+    assert indexes_read(proxy) == {"by_score"}
+    assert cursor.stats.items_read == 4
+    assert column(con, f"SELECT sk FROM {table} WHERE pk = 'p' ORDER BY score NULLS FIRST")[0] == 99
+
+
+def test_a_global_index_is_not_used_for_consistent_reads(connect, proxy, tasks):
+    con = connect(consistent_read=True)
+    sql = f"SELECT id FROM {tasks} WHERE city = 'Rome'"
+    assert column(con, sql) == ["c"]
+    assert indexes_read(proxy) == set()
+    assert "cannot be read consistently" in plan(con, sql)
+    with pytest.raises(ddbapi.ProgrammingError, match="consistent_read"):
+        con.execute(f"SELECT * FROM table_index('{tasks}', 'by_city')")
+
+
+@pytest.mark.parametrize("state", [{"IndexStatus": "CREATING"}, {"Backfilling": True}])
+def test_an_unfinished_index_is_not_used(con, proxy, tasks, state):
+    edit_description(proxy, lambda t: [i.update(state) for i in t["GlobalSecondaryIndexes"]])
+    assert column(con, f"SELECT id FROM {tasks} WHERE city = 'Rome'") == ["c"]
+    assert indexes_read(proxy) == set()
+    with pytest.raises(ddbapi.OperationalError, match="not ready"):
+        con.execute(f"SELECT * FROM table_index('{tasks}', 'by_city')")
+
+
+def pretend_index(proxy, keys, types):
+    def change(table):
+        table["AttributeDefinitions"] += [
+            {"AttributeName": name, "AttributeType": tag} for name, tag in types.items()
+        ]
+        schema = [{"AttributeName": name, "KeyType": kind} for name, kind in keys.items()]
+        table["GlobalSecondaryIndexes"] = [
+            {"IndexName": "later", "KeySchema": schema, "Projection": {"ProjectionType": "ALL"}}
+        ]
+
+    edit_description(proxy, change)
+
+
+def test_an_index_that_skipped_older_items_is_not_used(con, proxy, make_table):
+    table = make_table([{"id": "a", "shop": 7}, {"id": "b", "shop": "7"}])
+    pretend_index(proxy, {"shop": "HASH"}, {"shop": "N"})
+    assert values(con, f"SELECT id FROM {table} WHERE shop = 7") == ["a", "b"]
+    assert "cannot index" in plan(con, f"SELECT id FROM {table} WHERE shop = 7")
+
+
+@pytest.mark.parametrize(
+    ("condition", "sent"),
+    [
+        ("a = 'x' AND b = 1 AND c = 2 AND d > 3", ["a = 'x' AND b = 1 AND c = 2 AND d > 3"]),
+        ("a = 'x' AND b = 1 AND c > 1 AND d = 4", ["a = 'x' AND b = 1 AND c > 1"]),
+        ("a = 'x' AND b = 1 AND c IS NOT NULL AND d = 4", ["a = 'x' AND b = 1"]),
+        ("a = 'x' AND b = 1 AND c = 2", []),
+        ("a = 'x' AND c = 2 AND d = 4 AND b > 0", []),
+    ],
+)
+def test_multi_attribute_keys(con, proxy, make_table, condition, sent):
+    """No emulator has them, so a scan of the table stands in for the index."""
+    table = make_table([{"id": str(d), "a": "x", "b": 1, "c": 2, "d": d} for d in (3, 4)])
+    kinds = {"a": "HASH", "b": "HASH", "c": "RANGE", "d": "RANGE"}
+    pretend_index(proxy, kinds, {"a": "S", "b": "N", "c": "N", "d": "N"})
+    stored = [{"id": {"S": str(d)}, "a": {"S": "x"}, "b": {"N": "1"}} for d in (3, 4)]
+    stored = [item | {"c": {"N": "2"}, "d": {"N": item["id"]["S"]}} for item in stored]
+    proxy.intercept(lambda *_: {"Items": stored, "Count": 2, "ScannedCount": 2}, "Query")
+    found = values(con, f"SELECT lower(id) FROM {table} WHERE {condition}")
+    assert found == (["4"] if " d " in condition else ["3", "4"])
+    assert [expression(b, "KeyConditionExpression") for b in proxy.sent("Query")] == sent
+
+
+def test_a_small_sparse_index_is_scanned_instead_of_the_table(con, proxy, tasks):
+    def sizes(table):
+        table["TableSizeBytes"] = 10**6
+        for index in table["GlobalSecondaryIndexes"]:
+            index["IndexSizeBytes"] = 1000
+
+    edit_description(proxy, sizes)
+    assert values(con, f"SELECT size FROM {tasks} WHERE due > 0 AND state <> 'x'") == [1, 3]
+    assert (operations(proxy), indexes_read(proxy)) == ({"Scan"}, {"by_state"})
+
+
+def test_fetching_most_of_a_table_gives_way_to_a_scan(con, proxy, tasks):
+    edit_description(proxy, lambda table: table.update(TableSizeBytes=10**6))
+    keys = [{"id": {"S": f"k{n}"}} for n in range(6000)]
+    proxy.intercept(lambda *_: {"Items": keys, "Count": 6000, "ScannedCount": 6000}, "Query")
+    assert values(con, f"SELECT note FROM {tasks} WHERE city = 'Oslo'") == ["first", None]
+    assert operations(proxy) == {"Query", "Scan"}
+
+
+def test_table_index_reads_an_index_on_purpose(connect, proxy, tasks):
+    for con in (connect(), connect(pushdown=False)):
+        cursor = con.execute(f"SELECT * FROM table_index('{tasks}', 'by_state') ORDER BY id")
+        assert [entry.name for entry in cursor.description] == ["id", "due", "size", "state"]
+        assert cursor.fetchall() == [("a", 1, 1, "open"), ("c", 2, 3, "done")]
+        sql = f"SELECT i.note FROM table_index('{tasks}', 'by_state') i WHERE state = 'open'"
+        assert column(con, sql) == ["first"]
+    with pytest.raises(ddbapi.ProgrammingError, match=r"no index nope.*by_"):
+        con.execute(f"SELECT * FROM table_index('{tasks}', 'nope')")
