@@ -81,7 +81,8 @@ def _numbers(left: Value, operator: str, right: Value) -> _Pair:
     if number is not None and left.is_stored:
         return _with_constant(left, operator, right, number)
     if left.shape and right.shape and left.type != right.type:
-        if (left.shape.numbers | right.shape.numbers).sql_type == "VARCHAR":
+        both = left.shape.numbers | right.shape.numbers
+        if "DOUBLE" in (left.type, right.type) or both.whole_digits + both.scale > MAX_DIGITS:
             return number_key(left), number_key(right)
     one_is_double = (left.type == "DOUBLE") != (right.type == "DOUBLE")
     if one_is_double and (left.is_stored or right.is_stored) and right.constant is NOT_CONSTANT:

@@ -137,7 +137,7 @@ class StoredTable:
         return self._inner_shapes[path, steps]
 
     def keys_inside(self, session: Session, path: Path, steps: Steps, like: str) -> list[str]:
-        """The keys of the maps at `steps` that equal `like` ignoring case, here or in the sample."""
+        """The keys at `steps` that equal `like` ignoring case, here or in the sample."""
         values = self._values_inside(session, path, steps)
         found = session.table(
             f"SELECT DISTINCT k FROM (SELECT unnest(json_keys(v, '/M')) AS k FROM ({values})) "

@@ -1,0 +1,47 @@
+"""The manual's examples run, and its list of options is complete."""
+
+import dataclasses
+import re
+from pathlib import Path
+
+import pytest
+
+import ddbapi
+from tests.support.queries import column
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(
+    r"^```(python|sql)\n(.*?)^```\n(?:```text\n(.*?)^```)?", re.DOTALL | re.MULTILINE
+)
+EXAMPLES = [
+    pytest.param(*example, id=page.name)
+    for page in PAGES
+    for example in BLOCK.findall(page.read_text())
+]
+
+
+@pytest.fixture
+def manual(connect, make_table, monkeypatch):
+    """A connection to the manual's table, which `ddbapi.connect` then gives too."""
+    lines = [{"sku": "pen", "qty": 2, "price": 1.5}]
+    order = {"customer": "c-17", "placed": "2026-03-08", "id": "o-1", "total": 60, "coupon": "x"}
+    make_table([order | {"lines": lines}], key=("customer", "placed"), name="orders")
+    con = connect()
+    monkeypatch.setattr(ddbapi, "connect", lambda **_: con)
+    return con
+
+
+@pytest.mark.parametrize(("language", "code", "shown"), EXAMPLES)
+def test_example(manual, capsys, language, code, shown):
+    if language == "python":
+        exec(code, {})
+        assert capsys.readouterr().out
+    else:
+        found = column(manual, code)
+        assert found == shown.splitlines() if shown else found
+
+
+def test_every_option_is_documented():
+    text = (ROOT / "docs/driver.md").read_text()
+    assert [o.name for o in dataclasses.fields(ddbapi.Options) if f"`{o.name}`" not in text] == []
