@@ -11,7 +11,7 @@ from ddbapi.cursor import Cursor, DictRow, TupleRow
 from ddbapi.options import Options
 
 if TYPE_CHECKING:
-    from ddbapi.dynamodb.account import Account
+    from ddbapi.aws.account import Account
     from ddbapi.sql.parameters import Parameters
 
 
@@ -87,7 +87,7 @@ class Connection:
             raise errors.InterfaceError("The connection is closed.")
 
     def _account(self) -> Account:
-        from ddbapi.dynamodb.account import open_account
+        from ddbapi.aws.account import open_account
 
         account = self._opened
         if account is None or not account.is_usable:

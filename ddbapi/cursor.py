@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     import pandas
     import pyarrow
 
+    from ddbapi.aws.account import Account
     from ddbapi.connection import Connection
-    from ddbapi.dynamodb.account import Account
     from ddbapi.execute.result import Result
     from ddbapi.execute.run import Run
     from ddbapi.sql.parameters import Parameters

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
@@ -22,6 +23,16 @@ def _text(value: object) -> str:
     if not isinstance(value, str) or not value:
         raise ValueError("non-empty text")
     return value
+
+
+def _path(value: object) -> str:
+    return _text(os.fspath(value) if isinstance(value, os.PathLike) else value)
+
+
+def parse_dialect(value: object) -> str:
+    if str(value).lower() not in ("duckdb", "hive"):
+        raise ValueError("duckdb or hive")
+    return str(value).lower()
 
 
 def _flag(value: object) -> bool:
@@ -67,6 +78,9 @@ class Options:
     endpoint_url: str | None = field(
         default=None, metadata=_about("Send every request here instead of to AWS.")
     )
+    s3_endpoint_url: str | None = field(
+        default=None, metadata=_about("Send S3's requests here instead.")
+    )
     aws_access_key_id: str | None = field(
         default=None, repr=False, metadata=_about("An access key.", as_text=False)
     )
@@ -82,6 +96,19 @@ class Options:
     )
     role_arn: str | None = field(
         default=None, metadata=_about("A role to assume. Its credentials are renewed as needed.")
+    )
+    catalog: str | None = field(
+        default=None,
+        metadata=_about("Where definitions are kept: a file's path, :memory: or glue.", _path),
+    )
+    dialect: str = field(
+        default="duckdb", metadata=_about("How SQL is read: duckdb or hive.", parse_dialect)
+    )
+    read_only: bool = field(
+        default=False, metadata=_about("Refuse every write to DynamoDB, S3 or the catalog.", _flag)
+    )
+    allow_local_files: bool = field(
+        default=False, metadata=_about("Let a table's LOCATION be a folder on this host.", _flag)
     )
     consistent_read: bool = field(
         default=False,

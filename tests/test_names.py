@@ -48,7 +48,7 @@ def test_a_guess_that_a_rare_attribute_overturns_is_an_error(con, proxy, make_ta
     con.execute(f"DESCRIBE {outer}")
     hide_from_sample(proxy, "x")
     with pytest.raises(ddbapi.ProgrammingError, match="Only some items"):
-        con.execute(f"SELECT id FROM {outer} WHERE EXISTS (FROM {other} WHERE x = 1)")
+        con.execute(f"SELECT id FROM {outer} WHERE EXISTS (SELECT 1 FROM {other} WHERE x = 1)")
 
 
 def test_any_attribute_name(con, make_table):

@@ -1,26 +1,18 @@
-"""Sends one statement's requests: the retry loop, the checksum and the count of what it cost."""
+"""Sends one statement's requests to DynamoDB, checks the replies and counts what they cost."""
 
 from __future__ import annotations
 
 import itertools
-import logging
-import random
-import threading
 import zlib
 from collections.abc import Mapping
 from typing import Any
 
 import msgspec
-from botocore.exceptions import BotoCoreError, ClientError
 
-from ddbapi.dynamodb import failures
-from ddbapi.dynamodb.account import Account
+from ddbapi.aws import failures
+from ddbapi.aws.requests import Action, Requests
 from ddbapi.errors import OperationalError
-from ddbapi.model.stats import Stats
 
-_log = logging.getLogger("ddbapi")
-_FIRST_WAIT = 0.025
-_LONGEST_WAIT = 5.0
 _METHODS = {
     "BatchGetItem": "batch_get_item",
     "DescribeTable": "describe_table",
@@ -52,6 +44,11 @@ class Reply(msgspec.Struct, rename="pascal"):
     table_names: list[str] | None = None
     last_evaluated_table_name: str | None = None
 
+    @property
+    def capacity_units(self) -> float:
+        used = self.consumed_capacity or []
+        return sum(part.capacity_units for part in (used if isinstance(used, list) else [used]))
+
     def found(self) -> list[msgspec.Raw]:
         """The items of a GetItem or a BatchGetItem."""
         return [self.item] if self.item else [*itertools.chain(*self.responses.values())]
@@ -62,73 +59,42 @@ _REQUIRED = {"Scan": "count", "Query": "count", "DescribeTable": "table"}
 
 
 class Gateway:
-    def __init__(self, account: Account, stats: Stats, stopped: threading.Event) -> None:
-        self.account = account
-        self._stats = stats
-        self._stopped = stopped
-        self._lock = threading.Lock()
-        self._successes = 0
+    def __init__(self, requests: Requests) -> None:
+        self.requests = requests
+        self.account = requests.account
+        self._client = self.account.client("dynamodb")
 
     def call(
         self, action: str, table: str, params: Mapping[str, Any], *, metadata: bool = False
     ) -> Reply:
-        failed = 0
-        for attempt in itertools.count(1):
-            if self._stopped.is_set():
-                raise OperationalError("The statement was cancelled.")
-            successes = self._successes
-            try:
-                return self._send(action, params, metadata)
-            except (BotoCoreError, ClientError, failures.CorruptReply, failures.Unprocessed) as e:
-                failed += 1
-                if not failures.is_transient(e) or failed >= self.account.attempts:
-                    translated = failures.translate(e, action, table, attempt)
-                    if isinstance(translated, failures.BadCredentials):
-                        self.account.discard()
-                    raise translated from e
-                _log.debug("Retrying %s on %s after %s", action, table, type(e).__name__)
-                with self._lock:
-                    self._stats.retries += 1
-                longest = min(_LONGEST_WAIT, _FIRST_WAIT * 2 ** min(attempt - 1, 16))
-                self._stopped.wait(random.uniform(longest / 2, longest))
-                if failures.is_throttle(e) and self._successes > successes:
-                    failed -= 1  # it lost the capacity to this statement's other requests
-            except msgspec.DecodeError as e:
-                raise OperationalError(
-                    f"The reply to {action} is not DynamoDB's. Check endpoint_url."
-                ) from e
-        raise AssertionError("unreachable")
-
-    def _send(self, action: str, params: Mapping[str, Any], metadata: bool) -> Reply:
-        stats = self._stats
-        with self._lock:
-            stats.metadata_requests += metadata
-            stats.requests += not metadata
-        response = getattr(self.account.client, _METHODS[action])(**params)
-        body = response.get("Body", b"")
-        # boto3 hands over a corrupt body as a success once its own attempts run out.
-        checksum = response["ResponseMetadata"]["HTTPHeaders"].get("x-amz-crc32")
-        if checksum is not None and checksum != str(zlib.crc32(body)):
-            raise failures.CorruptReply("The reply's CRC32 checksum does not match its body.")
-        reply = _decode_reply(body)
-        if action in _REQUIRED and getattr(reply, _REQUIRED[action]) is None:
-            raise msgspec.DecodeError(f"The reply lacks its {_REQUIRED[action]}.")
-        if reply.unprocessed_keys and _key_count(reply.unprocessed_keys) >= _key_count(
-            params["RequestItems"]
-        ):
-            raise failures.Unprocessed("DynamoDB left every key of the batch unprocessed.")
-        capacity = reply.consumed_capacity or []
-        with self._lock:
-            self._successes += 1
-            for part in capacity if isinstance(capacity, list) else [capacity]:
-                stats.read_units += part.capacity_units
-            if not metadata:
-                stats.items_read += reply.scanned_count or reply.count or len(reply.found())
+        doing = Action("dynamodb", action, table and f"table {table}", metadata)
+        try:
+            reply = self.requests.send(doing, lambda: self._attempt(action, params))
+        except msgspec.DecodeError as error:
+            raise OperationalError(
+                f"The reply to {action} is not DynamoDB's. Check endpoint_url."
+            ) from error
+        items = 0 if metadata else reply.scanned_count or reply.count or len(reply.found())
+        self.requests.count(read_units=reply.capacity_units, items_read=items)
         return reply
 
-    def pause(self) -> None:
-        """Wait a little before asking again for what a batch left unprocessed."""
-        self._stopped.wait(random.uniform(0, _FIRST_WAIT))
+    def _attempt(self, action: str, params: Mapping[str, Any]) -> Reply:
+        reply = _decode_reply(checked_body(getattr(self._client, _METHODS[action])(**params)))
+        if action in _REQUIRED and getattr(reply, _REQUIRED[action]) is None:
+            raise msgspec.DecodeError(f"The reply lacks its {_REQUIRED[action]}.")
+        left = _key_count(reply.unprocessed_keys)
+        if left and left >= _key_count(params["RequestItems"]):
+            raise failures.Unprocessed("DynamoDB left every key of the batch unprocessed.")
+        return reply
+
+
+def checked_body(response: Mapping[str, Any]) -> bytes:
+    """boto3 hands over a corrupt body as a success once its own attempts run out."""
+    body: bytes = response.get("Body", b"")
+    checksum = response["ResponseMetadata"]["HTTPHeaders"].get("x-amz-crc32")
+    if checksum is not None and checksum != str(zlib.crc32(body)):
+        raise failures.CorruptReply("The reply's CRC32 checksum does not match its body.")
+    return body
 
 
 def _key_count(batch: Mapping[str, Mapping[str, Any]]) -> int:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ddbapi.dynamodb.failures import AccessDenied, TableMismatch
+from ddbapi.aws.failures import AccessDenied, TableMismatch
 from ddbapi.dynamodb.gateway import Gateway
 from ddbapi.dynamodb.pages import Page
 from ddbapi.errors import ProgrammingError
@@ -64,7 +64,7 @@ def _find_table(gateway: Gateway, name: str) -> Table:
     hint = "Check the region and the letter case; SHOW TABLES lists the tables."
     if near:
         hint = f"Did you mean {' or '.join(map(show_name, near))}?"
-    region = gateway.account.client.meta.region_name
+    region = gateway.account.client("dynamodb").meta.region_name
     raise ProgrammingError(f"There is no table {show_name(name)} in {region}. {hint}") from cause
 
 

@@ -52,7 +52,7 @@ class KeyBatch:
         left = [key for batch in reply.unprocessed_keys.values() for key in batch["Keys"]]
         if not left:
             return Outcome(page)
-        gateway.pause()
+        gateway.requests.pause()
         return Outcome(page, self.batches([_resendable(key) for key in left]))
 
 

@@ -9,7 +9,8 @@ from typing import Any
 
 from sqlglot import exp
 
-from ddbapi.dynamodb.account import Account
+from ddbapi.aws.account import Account
+from ddbapi.aws.requests import Requests
 from ddbapi.dynamodb.gateway import Gateway
 from ddbapi.engine.database import Session
 from ddbapi.engine.expressions import literal_value
@@ -45,8 +46,12 @@ class Run:
         self._constants: dict[int, Any] = {}
 
     @cached_property
+    def requests(self) -> Requests:
+        return Requests(self._account, self.stats, self.stopped)
+
+    @cached_property
     def gateway(self) -> Gateway:
-        return Gateway(self._account(), self.stats, self.stopped)
+        return Gateway(self.requests)
 
     @property
     def storage(self) -> Storage:
@@ -78,7 +83,8 @@ class Run:
         """Allow requests again after a failure. Those from before it stay stopped."""
         self.check()
         self.stopped = threading.Event()
-        self.__dict__.pop("gateway", None)
+        for opened in ("requests", "gateway"):
+            self.__dict__.pop(opened, None)
 
     def cancel(self) -> None:
         self._cancelled = True

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ddbapi.dynamodb.failures import TableMismatch
+from ddbapi.aws.failures import TableMismatch
 from ddbapi.dynamodb.metadata import find_table, list_tables, sample_table
 from ddbapi.errors import ProgrammingError
 from ddbapi.execute.explain import explain

@@ -17,5 +17,11 @@ class Stats:
     seconds: float = 0.0
     """Time spent in `execute` and in the fetch methods."""
     retries: int = 0
+    write_units: float = 0.0
+    files_read: int = 0
+    bytes_read: int = 0
+    """From files, as they are stored."""
+    malformed_values: int = 0
+    """Values read as NULL because they did not fit, under `'ddbapi.malformed'='null'`."""
     metadata_requests: int = 0
     """Requests to list, describe or sample tables. Their answers are cached."""

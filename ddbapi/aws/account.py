@@ -1,10 +1,11 @@
-"""One identity's view of one endpoint: its client and what it has learnt of tables."""
+"""One identity's view of one endpoint: its clients and what it has learnt of tables."""
 
 from __future__ import annotations
 
+import contextlib
 import os
 import threading
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import boto3
@@ -12,7 +13,7 @@ from botocore.config import Config
 from botocore.credentials import DeferredRefreshableCredentials
 from botocore.exceptions import BotoCoreError, NoCredentialsError
 
-from ddbapi.dynamodb.failures import translate
+from ddbapi.aws.failures import translate
 from ddbapi.errors import InterfaceError
 from ddbapi.model.caching import ExpiringCache
 from ddbapi.model.tables import Sample, Table
@@ -26,7 +27,7 @@ _SESSION_OPTIONS = (
     "profile_name",
 )
 _CLIENT_CONFIG = Config(
-    retries={"mode": "standard", "total_max_attempts": 1},  # the gateway owns the retry loop
+    retries={"mode": "standard", "total_max_attempts": 1},  # `Requests` owns the retry loop
     parameter_validation=False,
     user_agent="ddbapi",  # botocore builds its own anew for each request, at a tenth of the cost
     max_pool_connections=128,
@@ -43,19 +44,47 @@ class Account:
         self.samples: ExpiringCache[Sample] = ExpiringCache(seconds=300, size=1000)
         # The items that the last full scan of a table met, which is fresher than its reported size.
         self.item_counts: ExpiringCache[int] = ExpiringCache(seconds=300, size=1000)
-        try:
-            session = options.session or boto3.Session(
+        self._options = options
+        self._clients: dict[str, Any] = {}
+        self._role: DeferredRefreshableCredentials | None = None
+        with _settings_errors():
+            self._session = options.session or boto3.Session(
                 **{name: getattr(options, name) for name in _SESSION_OPTIONS}
             )
-            with _session_lock:
-                self.client = _make_client(session, options)
-            self.attempts: int = (
-                session._session.get_config_variable("max_attempts") or _DEFAULT_ATTEMPTS
-            )
-        except BotoCoreError as error:
-            raise translate(error) from error
-        except ValueError as error:
-            raise InterfaceError(f"The AWS settings are not valid. {error}") from error
+            configured = self._session._session.get_config_variable("max_attempts")
+            self.attempts: int = configured or _DEFAULT_ATTEMPTS
+        self.client("dynamodb")  # so that an account without a region or credentials is not kept
+
+    def client(self, service: str) -> Any:
+        """A boto3 client that never retries: send its requests through `Requests.send`."""
+        if service not in self._clients:
+            with _session_lock, _settings_errors():
+                self._clients[service] = self._make_client(service)
+        return self._clients[service]
+
+    def _make_client(self, service: str) -> Any:
+        options, session = self._options, self._session
+        where: Any = {"region_name": options.region_name, "endpoint_url": options.endpoint_url}
+        config = _CLIENT_CONFIG
+        if options.role_arn:
+            # The account in the endpoint's name would be the caller's, not the role's.
+            config = config.merge(Config(account_id_endpoint_mode="disabled"))
+            sts = session.client("sts", **where)
+            self._role = self._role or _role_credentials(sts, options.role_arn)
+        if service == "s3":
+            where["endpoint_url"] = options.s3_endpoint_url or options.endpoint_url
+        client = session.client(service, config=config, **where)  # type: ignore[call-overload]
+        if session.get_credentials() is None:
+            raise NoCredentialsError
+        events = client.meta.events
+        events.unregister(f"needs-retry.{service}", unique_id=f"retry-config-{service}")
+        events.register_last("before-parse.dynamodb", _keep_body_raw)
+        if self._role:
+            events.register("before-call", self._sign_as_role)
+        return client
+
+    def _sign_as_role(self, context: dict[str, Any], **_: Any) -> None:
+        context.setdefault("signing", {})["request_credentials"] = self._role
 
     @property
     def is_usable(self) -> bool:
@@ -75,6 +104,7 @@ def open_account(options: Options) -> Account:
         *(getattr(options, name) for name in _SESSION_OPTIONS),
         options.region_name,
         options.endpoint_url,
+        options.s3_endpoint_url,
         options.role_arn,
         _ambient_settings(),
     )
@@ -91,29 +121,14 @@ def _ambient_settings() -> Hashable:
     return variables, frozenset((f, os.stat(f).st_mtime_ns) for f in files if os.path.exists(f))
 
 
-def _make_client(session: boto3.Session, options: Options) -> Any:
-    where: dict[str, Any] = {
-        "region_name": options.region_name,
-        "endpoint_url": options.endpoint_url,
-    }
-    config = _CLIENT_CONFIG
-    if options.role_arn:
-        # The account in the endpoint's name would be the caller's, not the role's.
-        config = config.merge(Config(account_id_endpoint_mode="disabled"))
-    client = session.client("dynamodb", config=config, **where)
-    if session.get_credentials() is None:
-        raise NoCredentialsError
-    events = client.meta.events
-    events.unregister("needs-retry.dynamodb", unique_id="retry-config-dynamodb")
-    events.register_last("before-parse.dynamodb", _keep_body_raw)
-    if options.role_arn:
-        credentials = _role_credentials(session.client("sts", **where), options.role_arn)
-
-        def sign_as_role(context: dict[str, Any], **_: Any) -> None:
-            context.setdefault("signing", {})["request_credentials"] = credentials
-
-        events.register("before-call.dynamodb", sign_as_role)
-    return client
+@contextlib.contextmanager
+def _settings_errors() -> Iterator[None]:
+    try:
+        yield
+    except BotoCoreError as error:
+        raise translate(error) from error
+    except ValueError as error:
+        raise InterfaceError(f"The AWS settings are not valid. {error}") from error
 
 
 def _role_credentials(sts: Any, role_arn: str) -> DeferredRefreshableCredentials:

@@ -11,6 +11,8 @@ _THROTTLED = {
     "ThrottlingException",
     "RequestLimitExceeded",
     "LimitExceededException",
+    "SlowDown",
+    "Throttling",
 }
 _BAD_CREDENTIALS = {
     "UnrecognizedClientException",
@@ -18,6 +20,7 @@ _BAD_CREDENTIALS = {
     "IncompleteSignatureException",
     "MissingAuthenticationTokenException",
     "InvalidClientTokenId",
+    "InvalidAccessKeyId",
     "SignatureDoesNotMatch",
     "ExpiredToken",
     "ExpiredTokenException",
@@ -41,29 +44,39 @@ class CorruptReply(Exception):
 
 
 class Unprocessed(Exception):
-    """DynamoDB answered a batch without reading any of its keys."""
+    """DynamoDB answered a batch without doing any of it."""
 
 
-def _code(error: Exception) -> str:
+AWS_FAILURES = (aws.BotoCoreError, aws.ClientError, CorruptReply, Unprocessed)
+
+
+def error_code(error: Exception) -> str:
     return error.response["Error"].get("Code", "") if isinstance(error, aws.ClientError) else ""
 
 
 def is_throttle(error: Exception) -> bool:
-    return isinstance(error, Unprocessed) or _code(error) in _THROTTLED
+    return isinstance(error, Unprocessed) or error_code(error) in _THROTTLED
 
 
 def is_transient(error: Exception) -> bool:
     if isinstance(error, aws.ClientError):
         status = error.response["ResponseMetadata"].get("HTTPStatusCode", 0)
-        return is_throttle(error) or status >= 500 or status == 429
+        return (
+            is_throttle(error)
+            or status >= 500
+            or status == 429
+            or error_code(error) == "RequestTimeout"
+        )
     network = aws.ConnectionError | aws.HTTPClientError | aws.IncompleteReadError
     return isinstance(error, network | CorruptReply | Unprocessed)
 
 
-def translate(error: Exception, action: str = "", table: str = "", attempts: int = 1) -> Error:
+def translate(
+    error: Exception, service: str = "", action: str = "", subject: str = "", attempts: int = 1
+) -> Error:
     """`action` is the IAM name of the operation that failed, such as `Scan`."""
-    doing = f"{action} on table {table}" if table else action
-    code = _code(error)
+    doing = f"{action} on {subject}" if subject else action
+    code = error_code(error)
     if isinstance(error, aws.NoRegionError):
         return OperationalError(
             "No AWS region is set. Pass region_name (--region on the command line), "
@@ -85,13 +98,13 @@ def translate(error: Exception, action: str = "", table: str = "", attempts: int
         )
     if code in ("AccessDeniedException", "AccessDenied"):
         return AccessDenied(
-            f"Access was denied for {doing}. Allow dynamodb:{action} in the IAM policy. {error}"
+            f"Access was denied for {doing}. Allow {service}:{action} in the IAM policy. {error}"
         )
-    if code in ("ResourceNotFoundException", "ValidationException"):
+    if service == "dynamodb" and code in ("ResourceNotFoundException", "ValidationException"):
         return TableMismatch(f"DynamoDB refused {doing}. {error}")
     if is_transient(error):
         advice = "Check the network and the endpoint, or try again."
         if is_throttle(error):
-            advice = "The table is throttled: read less, or raise its capacity."
+            advice = "It is throttled: do less at once, or raise the capacity."
         return OperationalError(f"{doing} failed {attempts} times. {advice} Last error: {error}")
     return OperationalError(f"{doing or 'Connecting to AWS'} failed. {error}")

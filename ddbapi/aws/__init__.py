@@ -1,0 +1,1 @@
+"""What every AWS service shares: credentials, clients, the retry loop and its errors."""

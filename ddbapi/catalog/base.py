@@ -1,0 +1,42 @@
+"""What every catalog does. Names come with their database filled in, and case is ignored."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from ddbapi.model.definitions import Definition, Name, Partition, PartitionValues
+
+
+class Catalog(Protocol):
+    def databases(self) -> list[str]:
+        """Sorted, and always with the default one."""
+
+    def create_database(self, database: str) -> bool:
+        """False if it was there already."""
+
+    def names(self, database: str, *, only_views: bool = False) -> list[str]: ...
+
+    def get(self, name: Name) -> Definition | None:
+        """Every statement asks this of every table that it names, so a miss must be cheap."""
+
+    def create(self, definition: Definition, partitions: Sequence[Partition] = ()) -> bool:
+        """False, and nothing changes, if the name is taken."""
+
+    def replace(self, definition: Definition) -> None:
+        """Change a definition that exists, keeping its partitions."""
+
+    def drop(self, name: Name) -> bool:
+        """Forget a definition and its partitions. False if there was none."""
+
+    def partitions(self, name: Name) -> list[Partition]: ...
+
+    def add_partitions(self, name: Name, partitions: Sequence[Partition]) -> int:
+        """Those that exist stay as they are. Returns how many were new."""
+
+    def drop_partitions(self, name: Name, partitions: Sequence[PartitionValues]) -> None: ...
+
+    def analysis(self, dynamodb_table: str) -> str | None:
+        """What ANALYZE TABLE stored for a DynamoDB table, whose name's case matters."""
+
+    def store_analysis(self, dynamodb_table: str, analysis: str) -> None: ...

@@ -1,0 +1,89 @@
+"""What users declare: tables over DynamoDB or over files, their partitions, and views."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import pyarrow as pa
+
+DEFAULT_DATABASE = "default"
+
+
+class Name(NamedTuple):
+    """A catalog ignores case, as Hive does. Its spelling matters only for DynamoDB's own tables."""
+
+    table: str
+    database: str | None = None  # None for the connection's current one
+
+    def __str__(self) -> str:
+        return f"{self.database}.{self.table}" if self.database else self.table
+
+
+class Column(NamedTuple):
+    name: str
+    type: pa.DataType  # one that `hive_types` can name
+
+
+class Format(enum.Enum):
+    TEXT = "text"  # Hive's delimited text, without quoting
+    CSV = "csv"  # quoted, as OpenCSVSerde has it
+    JSON = "json"  # an object a line
+    PARQUET = "parquet"
+    ORC = "orc"
+    DYNAMODB_EXPORT = "dynamodb_export"
+    EMR_EXPORT = "emr_export"
+
+
+@dataclass(frozen=True)
+class Storage:
+    """How rows are kept in files."""
+
+    format: Format
+    # Hive's own names: field.delim, collection.delim, mapkey.delim, escape.delim,
+    # serialization.null.format, separatorChar, quoteChar, escapeChar and so on.
+    serde: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeclaredTable:
+    name: Name
+    columns: tuple[Column, ...]
+    properties: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def is_lenient(self) -> bool:
+        """Whether a value that does not fit its column is NULL, as in Hive, and not an error."""
+        return self.properties.get("ddbapi.malformed") == "null"
+
+
+@dataclass(frozen=True, kw_only=True)
+class MappedTable(DeclaredTable):
+    """Columns over a DynamoDB table, by the `dynamodb.` properties of EMR's connector."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileTable(DeclaredTable):
+    location: str  # `s3://bucket/prefix/` or `file:///folder/`, always ending in a slash
+    storage: Storage
+    partition_columns: tuple[Column, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class View:
+    name: Name
+    sql: str
+    dialect: str
+    column_names: tuple[str, ...] = ()
+
+
+Definition = MappedTable | FileTable | View
+# A value for each partition column, as text. None is Hive's default partition.
+PartitionValues = tuple[str | None, ...]
+
+
+class Partition(NamedTuple):
+    values: PartitionValues
+    location: str

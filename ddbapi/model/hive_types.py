@@ -1,0 +1,119 @@
+"""Declared types: Hive's names for them, and their Arrow and DuckDB equivalents."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pyarrow as pa
+import sqlglot
+from sqlglot import exp
+
+from ddbapi.errors import NotSupportedError, ProgrammingError
+from ddbapi.model.numbers import MAX_DIGITS
+
+# Hive's name and DuckDB's for each scalar type.
+_SCALARS = {
+    pa.string(): ("string", "VARCHAR"),
+    pa.binary(): ("binary", "BLOB"),
+    pa.bool_(): ("boolean", "BOOLEAN"),
+    pa.int8(): ("tinyint", "TINYINT"),
+    pa.int16(): ("smallint", "SMALLINT"),
+    pa.int32(): ("int", "INTEGER"),
+    pa.int64(): ("bigint", "BIGINT"),
+    pa.float32(): ("float", "FLOAT"),
+    pa.float64(): ("double", "DOUBLE"),
+    pa.date32(): ("date", "DATE"),
+    pa.timestamp("us"): ("timestamp", "TIMESTAMP"),
+}
+_BY_NAME = {name.upper(): kind for kind, (name, _) in _SCALARS.items()} | {
+    **dict.fromkeys(("TEXT", "VARCHAR", "CHAR"), pa.string()),
+    **dict.fromkeys(("TIMESTAMPTZ", "TIMESTAMPNTZ", "DATETIME"), pa.timestamp("us")),
+    "VARBINARY": pa.binary(),
+}
+_WIDER = {
+    pa.uint8(): pa.int16(),
+    pa.uint16(): pa.int32(),
+    pa.uint32(): pa.int64(),
+    pa.uint64(): pa.decimal128(20, 0),
+    pa.float16(): pa.float32(),
+    pa.date64(): pa.date32(),
+    pa.null(): pa.string(),
+    pa.large_string(): pa.string(),
+    pa.large_binary(): pa.binary(),
+}
+
+
+def parse_type(text: str) -> pa.DataType:
+    try:
+        return _from_tree(exp.DataType.build(text, dialect="hive"))
+    except (sqlglot.errors.SqlglotError, ValueError, IndexError) as error:
+        raise ProgrammingError(f"{text} is not a valid column type.") from error
+
+
+def _from_tree(node: Any) -> pa.DataType:
+    name, parts = node.this.name, node.expressions
+    if name == "DECIMAL":
+        precision, scale = [*(int(part.name) for part in parts), *(10, 0)[len(parts) :]]
+        if not 0 <= scale <= precision:
+            raise ValueError(scale)
+        return pa.decimal128(precision, scale)
+    if name == "ARRAY":
+        return pa.list_(_from_tree(parts[0]))
+    if name == "MAP":
+        return pa.map_(_from_tree(parts[0]), _from_tree(parts[1]))
+    if name == "STRUCT" and parts and all(isinstance(part, exp.ColumnDef) for part in parts):
+        return pa.struct([(part.name, _from_tree(part.kind)) for part in parts])
+    if name not in _BY_NAME:
+        raise NotSupportedError(f"The column type {node.sql('hive')} is not supported.")
+    return _BY_NAME[name]
+
+
+def hive_name(kind: pa.DataType) -> str:
+    if pa.types.is_decimal(kind):
+        return f"decimal({kind.precision},{kind.scale})"
+    if pa.types.is_map(kind):
+        return f"map<{hive_name(kind.key_type)},{hive_name(kind.item_type)}>"
+    if pa.types.is_list(kind):
+        return f"array<{hive_name(kind.value_type)}>"
+    if pa.types.is_struct(kind):
+        return f"struct<{','.join(f'{hive_quote(f.name)}:{hive_name(f.type)}' for f in kind)}>"
+    return _SCALARS[kind][0]
+
+
+def hive_quote(name: str) -> str:
+    return name if name.isidentifier() and name.isascii() else "`" + name.replace("`", "``") + "`"
+
+
+def duckdb_name(kind: pa.DataType) -> str:
+    if pa.types.is_decimal(kind):
+        return hive_name(kind).upper()
+    if pa.types.is_map(kind):
+        return f"MAP({duckdb_name(kind.key_type)}, {duckdb_name(kind.item_type)})"
+    if pa.types.is_list(kind):
+        return f"{duckdb_name(kind.value_type)}[]"
+    if pa.types.is_struct(kind):
+        members = ('"' + f.name.replace('"', '""') + f'" {duckdb_name(f.type)}' for f in kind)
+        return f"STRUCT({', '.join(members)})"
+    return _SCALARS[kind][1]
+
+
+def declarable(kind: pa.DataType) -> pa.DataType:
+    """The declared type for a column that a file or a query gives as `kind`."""
+    types = pa.types
+    if types.is_dictionary(kind):
+        return declarable(kind.value_type)
+    if types.is_map(kind):
+        return pa.map_(declarable(kind.key_type), declarable(kind.item_type))
+    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
+        return pa.list_(declarable(kind.value_type))
+    if types.is_struct(kind) and kind.num_fields:
+        return pa.struct([(member.name, declarable(member.type)) for member in kind])
+    if types.is_timestamp(kind):
+        return pa.timestamp("us")
+    if types.is_decimal(kind) and kind.precision <= MAX_DIGITS:
+        return pa.decimal128(kind.precision, kind.scale)
+    if types.is_fixed_size_binary(kind):
+        return pa.binary()
+    if kind not in _SCALARS and kind not in _WIDER:
+        raise NotSupportedError(f"No column type holds {kind}. Cast it, to VARCHAR for example.")
+    return _WIDER.get(kind, kind)

@@ -1,0 +1,1 @@
+"""File formats. They see only streams and Arrow, never S3."""
