@@ -79,6 +79,8 @@ class Account:
         events = client.meta.events
         events.unregister(f"needs-retry.{service}", unique_id=f"retry-config-{service}")
         events.register_last("before-parse.dynamodb", _keep_body_raw)
+        events.register("provide-client-params.dynamodb.BatchWriteItem", _set_body_aside)
+        events.register_first("before-call.dynamodb.BatchWriteItem", _use_ready_body)
         if self._role:
             events.register("before-call", self._sign_as_role)
         return client
@@ -151,6 +153,15 @@ def _keep_body_raw(
     if response_dict["status_code"] == 200:
         customized_response_dict["Body"] = response_dict["body"]
         response_dict["body"] = b"{}"
+
+
+def _set_body_aside(params: dict[str, Any], context: dict[str, Any], **_: Any) -> None:
+    """A call may bring its JSON as `Body`, which spares botocore its serializer."""
+    context["ready_body"] = params.pop("Body", None)
+
+
+def _use_ready_body(params: dict[str, Any], context: dict[str, Any], **_: Any) -> None:
+    params["body"] = context["ready_body"] or params["body"]
 
 
 def _start_afresh() -> None:

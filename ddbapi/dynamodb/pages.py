@@ -81,13 +81,20 @@ class Page:
         return set[str]().union(*self._raw_items)
 
     def tags_at(self, path: Path) -> frozenset[str]:
-        return frozenset(value.tag for value in map(_decode_tagged, self._raw_at(path)) if value)
+        return frozenset(value.tag for value in map(_decode_tagged, self.raw_at(path)) if value)
 
     def json_at(self, path: Path) -> pa.StringArray:
         """Each item's tagged JSON at a path, or `null`."""
         # JSON cannot hold a raw NUL, so one joined buffer splits back into the same values.
-        joined = pa.array([b"\0".join(self._raw_at(path))], pa.binary())
+        joined = pa.array([b"\0".join(self.raw_at(path))], pa.binary())
         return pc.split_pattern(joined, b"\0").values.view(pa.string())
+
+    def raw_at(self, path: Path) -> list[msgspec.Raw]:
+        name = str(path[0])
+        values = [item.get(name, _NULL) for item in self._raw_items]
+        for step in path[1:]:
+            values = [_raw_child(_decode_raw_document(value), step) for value in values]
+        return values
 
     def _counted(self, items: T) -> T:
         if len(items) != self.size:
@@ -97,13 +104,6 @@ class Page:
     @cached_property
     def _raw_items(self) -> list[_RawItem]:
         return self._counted(_decode_raw_items(self.json))
-
-    def _raw_at(self, path: Path) -> list[msgspec.Raw]:
-        name = str(path[0])
-        values = [item.get(name, _NULL) for item in self._raw_items]
-        for step in path[1:]:
-            values = [_raw_child(_decode_raw_document(value), step) for value in values]
-        return values
 
 
 def _parse(array: bytes | msgspec.Raw, element: pa.DataType, unexpected: str) -> pa.StructArray:

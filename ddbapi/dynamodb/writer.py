@@ -1,0 +1,207 @@
+"""Puts rows into a table by parallel BatchWriteItem requests.
+
+Requests leave in the order of the rows, and two that share a key are never under way together,
+so of several rows with one key the last one stays.
+"""
+
+from __future__ import annotations
+
+import itertools
+import queue
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import msgspec
+import pyarrow as pa
+
+from ddbapi.aws import failures
+from ddbapi.aws.requests import Action
+from ddbapi.dynamodb.encoder import ItemEncoder, Put
+from ddbapi.dynamodb.gateway import Gateway, checked_body
+from ddbapi.errors import Error, OperationalError
+from ddbapi.model.definitions import MappedTable
+from ddbapi.model.tables import Table
+
+Settle = Callable[[float], None]
+Limit = Callable[[float], Settle]
+_WORKERS = 16
+_REQUEST_ITEMS = 25
+_REQUEST_BYTES = 4 << 20  # one more item, even all escapes, keeps a request well under 16 MB
+_UNIT_BYTES = 1024
+
+
+class _Capacity(msgspec.Struct, rename="pascal"):
+    capacity_units: float = 0.0
+
+
+class _Reply(msgspec.Struct, rename="pascal"):
+    unprocessed_items: dict[str, list[msgspec.Raw]] = {}
+    consumed_capacity: list[_Capacity] | None = None
+
+
+_decode_reply = msgspec.json.Decoder(_Reply).decode
+
+
+@dataclass
+class _Request:
+    puts: dict[bytes, Put] = field(default_factory=dict)  # DynamoDB refuses a key that repeats
+    rows: int = 0  # with those that a later row replaced
+
+
+def put_rows(
+    gateway: Gateway,
+    table: Table,
+    declared: MappedTable,
+    batches: Iterable[pa.RecordBatch],
+    limit: Limit,
+) -> int:
+    """The number of rows written, counting those that a later row replaced.
+
+    `limit(units)` may block, and gives a function to call with the units that were really used.
+    """
+    encoder = ItemEncoder(table, declared)
+    sender = _Sender(gateway, table, encoder, limit)
+    try:
+        sender.send_all(_requests(itertools.chain.from_iterable(map(encoder.encode, batches))))
+    except Error as error:
+        rows = "1 row" if sender.written == 1 else f"{sender.written:,} rows"
+        error.args = (f"{error} {rows} had been written to {table.name}.",)
+        raise
+    return sender.written
+
+
+def _requests(puts: Iterable[Put]) -> Iterator[_Request]:
+    request, size = _Request(), 0
+    for put in puts:
+        request.puts[put.key] = put
+        request.rows += 1
+        size += len(put.json)
+        if len(request.puts) == _REQUEST_ITEMS or size > _REQUEST_BYTES:
+            yield request
+            request, size = _Request(), 0
+    if request.rows:
+        yield request
+
+
+class _Sender:
+    def __init__(self, gateway: Gateway, table: Table, encoder: ItemEncoder, limit: Limit) -> None:
+        self.written = 0
+        self._requests = gateway.requests
+        self._client = gateway.account.client("dynamodb")
+        self._table = table.name
+        self._encoder = encoder
+        self._limit = limit
+        self._action = Action("dynamodb", "BatchWriteItem", f"table {table.name}")
+        self._envelope = b'{"ReturnConsumedCapacity":"TOTAL","RequestItems":{%b:[' % (
+            msgspec.json.encode(table.name)
+        )
+        self._lock = threading.Lock()
+        self._abandoned = False
+
+    def send_all(self, requests: Iterable[_Request]) -> None:
+        under_way: dict[Future[None], _Request] = {}
+        busy_keys: set[bytes] = set()
+        finished: queue.SimpleQueue[Future[None]] = queue.SimpleQueue()
+
+        def collect_one() -> None:
+            future = finished.get()
+            future.result()
+            busy_keys.difference_update(under_way.pop(future).puts)
+
+        with ThreadPoolExecutor(_WORKERS, "ddbapi-write") as pool:
+            try:
+                for request in requests:
+                    while (
+                        len(under_way) >= _WORKERS
+                        or not finished.empty()
+                        or not busy_keys.isdisjoint(request.puts)
+                    ):
+                        collect_one()
+                    self._requests.check()
+                    # Waiting for capacity here leaves no queue of workers to drain after a failure.
+                    settle = self._limit(_units(request.puts.values()))
+                    future = pool.submit(self._send, request, settle)
+                    under_way[future] = request
+                    busy_keys.update(request.puts)
+                    future.add_done_callback(finished.put)
+                while under_way:
+                    collect_one()
+            finally:
+                self._abandoned = True
+
+    def _send(self, request: _Request, settle: Settle) -> None:
+        puts = list(request.puts.values())
+        try:
+            self._put(puts, settle)
+        except failures.TableMismatch as error:
+            if not _is_invalid(error):
+                raise
+            self._put_singly(puts)
+        self._count(request.rows - len(puts))
+
+    def _put_singly(self, puts: Sequence[Put]) -> None:
+        """DynamoDB refuses a whole request without saying which item is at fault."""
+        for put in puts:
+            try:
+                self._put([put], self._limit(_units([put])))
+            except failures.TableMismatch as error:
+                if not _is_invalid(error):
+                    raise
+                reason = f"DynamoDB refused it. {error.__cause__}".rstrip(".")
+                raise self._encoder.refused(put.row, reason, put.json) from error
+
+    def _put(self, puts: Sequence[Put], settle: Settle) -> None:
+        items: Sequence[bytes | msgspec.Raw] = [put.json for put in puts]
+        units_each = _units(puts) / len(puts)
+        for tries in itertools.count(1):
+            used = 0.0
+            try:
+                left, reported = self._call(items)
+                done = len(items) - len(left)
+                self._count(done)
+                self._requests.count(write_units=reported)
+                used = reported or units_each * done  # some servers that imitate it report nothing
+            finally:
+                settle(used)
+            if not left:
+                return
+            items = left
+            self._requests.count(retries=1)
+            self._requests.pause(tries)
+            settle = self._limit(units_each * len(items))
+
+    def _call(self, items: Sequence[bytes | msgspec.Raw]) -> tuple[list[msgspec.Raw], float]:
+        """The items that are left, always fewer than were sent, and the units reported."""
+        body = b"%b%b]}}" % (self._envelope, b",".join(items))
+
+        def attempt() -> tuple[list[msgspec.Raw], float]:
+            if self._abandoned:
+                raise OperationalError("Another request of the statement failed.")
+            response = self._client.batch_write_item(RequestItems={self._table: []}, Body=body)
+            reply = _decode_reply(checked_body(response))
+            left = [*itertools.chain(*reply.unprocessed_items.values())]
+            if len(left) >= len(items):
+                raise failures.Unprocessed("DynamoDB left every item of the batch unprocessed.")
+            return left, sum(part.capacity_units for part in reply.consumed_capacity or ())
+
+        try:
+            return self._requests.send(self._action, attempt)
+        except msgspec.DecodeError as error:
+            raise OperationalError(
+                "The reply to BatchWriteItem is not DynamoDB's. Check endpoint_url."
+            ) from error
+
+    def _count(self, rows: int) -> None:
+        with self._lock:
+            self.written += rows
+
+
+def _units(puts: Iterable[Put]) -> int:
+    return sum(-(-put.size // _UNIT_BYTES) for put in puts)
+
+
+def _is_invalid(error: Error) -> bool:
+    cause = error.__cause__
+    return isinstance(cause, Exception) and failures.error_code(cause) == "ValidationException"
