@@ -45,12 +45,12 @@ _WIDER = {
 
 def parse_type(text: str) -> pa.DataType:
     try:
-        return _from_tree(exp.DataType.build(text, dialect="hive"))
+        return type_from_tree(exp.DataType.build(text, dialect="hive"))
     except (sqlglot.errors.SqlglotError, ValueError, IndexError) as error:
         raise ProgrammingError(f"{text} is not a valid column type.") from error
 
 
-def _from_tree(node: Any) -> pa.DataType:
+def type_from_tree(node: Any) -> pa.DataType:
     name, parts = node.this.name, node.expressions
     if name == "DECIMAL":
         precision, scale = [*(int(part.name) for part in parts), *(10, 0)[len(parts) :]]
@@ -58,11 +58,11 @@ def _from_tree(node: Any) -> pa.DataType:
             raise ValueError(scale)
         return pa.decimal128(precision, scale)
     if name == "ARRAY":
-        return pa.list_(_from_tree(parts[0]))
+        return pa.list_(type_from_tree(parts[0]))
     if name == "MAP":
-        return pa.map_(_from_tree(parts[0]), _from_tree(parts[1]))
+        return pa.map_(type_from_tree(parts[0]), type_from_tree(parts[1]))
     if name == "STRUCT" and parts and all(isinstance(part, exp.ColumnDef) for part in parts):
-        return pa.struct([(part.name, _from_tree(part.kind)) for part in parts])
+        return pa.struct([(part.name, type_from_tree(part.kind)) for part in parts])
     if name not in _BY_NAME:
         raise NotSupportedError(f"The column type {node.sql('hive')} is not supported.")
     return _BY_NAME[name]

@@ -1,0 +1,232 @@
+"""sqlglot's Hive parser, made strict about the terms that commands are built of."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn, TypeVar
+
+import pyarrow as pa
+from sqlglot.dialects.hive import Hive
+from sqlglot.errors import ParseError
+from sqlglot.tokens import Token, TokenType
+
+from ddbapi.catalog.serdes import DEFAULT_PARTITION
+from ddbapi.errors import NotSupportedError, ProgrammingError
+from ddbapi.model.definitions import Name
+from ddbapi.model.hive_types import type_from_tree
+from ddbapi.sql import command_parser_text as source
+from ddbapi.sql.commands import PartitionSpec
+
+T = TypeVar("T")
+_Parser: Any = Hive.parser_class
+_QUERY_STARTS = ("SELECT", "WITH", "FROM", "VALUES")
+
+
+class TermParser(_Parser):  # type: ignore[misc]
+    def __init__(self, text: str, query_dialect: str, start: int = 0) -> None:
+        super().__init__(dialect=source.HIVE)
+        self.text = text
+        self.query_dialect = query_dialect
+        # Blanks stand for what comes before `start`, so that offsets are those of the whole text.
+        tokens, self.is_whole = source.lex(" " * start + text[start:], "hive")
+        kinds = [token.token_type for token in tokens]
+        if TokenType.SEMICOLON in kinds:
+            tokens, self.is_whole = tokens[: kinds.index(TokenType.SEMICOLON)], True
+        self.terms = tokens
+        self.end = tokens[-1].end + 1 if tokens else start
+        self.is_finished = False
+
+    def run(self, rule: Callable[[], T | None]) -> T | None:
+        """Read the whole statement by `rule`, which gives None for one that is not its own."""
+        results = []
+
+        def whole(_: object) -> None:
+            results.append(rule())
+            if results[0] is not None and not self.is_finished:
+                if self._curr or not self.is_whole:
+                    self.fail("the end of the statement")
+                source.check_end(self.text, self.end)
+            self._retreat(len(self.terms))
+
+        if self.terms:
+            self._parse(whole, self.terms, self.text)
+        return results[0] if results else None
+
+    def peek(self, ahead: int = 0) -> str:
+        index = self._index + ahead
+        return source.word(self.text, self.terms[index]) if index < len(self.terms) else ""
+
+    def accept(self, phrase: str) -> bool:
+        words = phrase.split()
+        found = all(self.peek(ahead) == word for ahead, word in enumerate(words))
+        if found:
+            self._advance(len(words))
+        return found
+
+    def choice(self, *phrases: str) -> str | None:
+        return next((phrase for phrase in phrases if self.accept(phrase)), None)
+
+    def expect(self, phrase: str) -> None:
+        for word in phrase.split():
+            if not self.accept(word):
+                self.fail(word if word.isalpha() else f'"{word}"')
+
+    def refuse(self, *phrases: str, advice: str = "") -> None:
+        if phrase := self.choice(*phrases):
+            raise NotSupportedError(f"{phrase} is not supported. {advice}".strip())
+
+    def fail(self, expected: str) -> NoReturn:
+        if not self._curr and not self.is_whole:
+            raise source.never_closed(self.text, self.end)
+        # A string that opens with a plain quote and ends with a typographic one runs on.
+        start, end = (self._curr.start, self._curr.end + 1) if self._curr else (self.end, self.end)
+        source.check_span_quotes(self.text, self._prev.start if self._prev else start, end)
+        near = f'near "{self.text[start:end][:40]}"' if self._curr else "where the statement ends"
+        hint = " A name with a hyphen needs backticks." if self.peek() == "-" else ""
+        raise ProgrammingError(
+            f"Syntax error at {source.place(self.text, start)}, {near}. Expected {expected}.{hint}"
+        )
+
+    def listed(self, rule: Callable[[], T]) -> list[T]:
+        self.expect("(")
+        items: list[T] = self._parse_csv(rule)
+        if not self.accept(")"):
+            self.fail('"," or ")"')
+        return items
+
+    def at_string(self) -> bool:
+        return self.peek().startswith(("'", '"'))
+
+    def string(self) -> str:
+        """Strings in a row are one, as in Hive. The default dialect also has `'it''s'`."""
+        if not self.at_string():
+            self.fail("a quoted string")
+        value = source.unescape(self._take()[1:-1])
+        while self.at_string():
+            quote = self.peek()[0] if self._at_doubled_quote() else ""
+            value += quote + source.unescape(self._take()[1:-1])
+        return value
+
+    def identifier(self) -> str:
+        typed = self.peek()
+        if typed.startswith("`") and len(typed) > 2:
+            return self._take()[1:-1].replace("``", "`")
+        if typed.startswith('"') and self.query_dialect != "hive":
+            name = self._take()[1:-1]
+            while self._at_doubled_quote():
+                name += '"' + self._take()[1:-1]
+            return name or self.fail("a name that is not empty")
+        if typed.isdigit() or not f"_{typed}".isidentifier() or not typed:
+            self.fail("a name, bare or in backticks")
+        return self._take()
+
+    def table_name(self) -> Name:
+        first = self.identifier()
+        return Name(self.identifier(), first) if self.accept(".") else Name(first)
+
+    def names(self, rule: Callable[[], str]) -> tuple[str, ...]:
+        names = tuple(self.listed(rule))
+        check_distinct(names)
+        return names
+
+    def column_type(self) -> pa.DataType:
+        first, typed = self._index, self.peek()
+        self._mark_member_names()
+        try:
+            node = self._parse_types(schema=True, allow_identifiers=False)
+        except (ParseError, IndexError):
+            node = None
+        if node is None:
+            self._retreat(first)
+            if typed in ("UNIONTYPE", "VOID"):
+                raise NotSupportedError(f"The column type {typed} is not supported.")
+            self.fail("a column type, such as string, bigint or array<string>")
+        try:
+            return type_from_tree(node)
+        except (ValueError, IndexError, AttributeError):
+            self._retreat(first)
+            self.fail("a valid column type")
+
+    def properties(self) -> dict[str, str]:
+        def entry() -> tuple[str, str]:
+            key = self.string()
+            self.expect("=")
+            return key, self.string()
+
+        found: dict[str, str] = {}
+        for key, value in self.listed(entry):
+            if found.setdefault(key, value) != value:
+                raise ProgrammingError(f"The property {key} is given twice.")
+        return found
+
+    def partition_spec(self, *, dynamic: bool = False) -> PartitionSpec:
+        def entry() -> tuple[str, str | None]:
+            column = self.identifier().lower()
+            if self.peek() in ("<", "<=", ">", ">=", "<>", "!="):
+                raise NotSupportedError(f"{self.peek()} in PARTITION is not supported: use =.")
+            if dynamic and self.peek() != "=":
+                return column, None
+            self.expect("=")
+            return column, self._partition_value()
+
+        entries = self.listed(entry)
+        check_distinct([column for column, _ in entries])
+        return dict(entries)
+
+    def at_query(self) -> bool:
+        ahead = 0
+        while self.peek(ahead) == "(":
+            ahead += 1
+        return self.peek(ahead) in _QUERY_STARTS and self.peek(ahead + 1) not in (",", ")")
+
+    def query(self) -> str:
+        if not self.at_query():
+            self.fail("a query")
+        self.is_finished = True
+        return source.query_text(self.text, self._curr.start, self.query_dialect)
+
+    def _take(self) -> str:
+        token: Token = self._curr
+        self._advance()
+        return self.text[token.start : token.end + 1]
+
+    def _at_doubled_quote(self) -> bool:
+        touches = self._curr and self._curr.start == self._prev.end + 1
+        is_same = touches and self.text[self._curr.start] == self.text[self._prev.end]
+        return bool(is_same) and self.query_dialect != "hive"
+
+    def _mark_member_names(self) -> None:
+        """A struct's member may be called `from`, or be quoted in either way."""
+        depth = 0
+        for index in range(self._index + 1, len(self.terms) - 1):
+            token = self.terms[index]
+            depth += (token.token_type == TokenType.LT) - (token.token_type == TokenType.GT)
+            if depth == 0:
+                return
+            if self.terms[index + 1].token_type == TokenType.COLON:
+                typed = self.text[token.start : token.end + 1]
+                token.text = token.text if typed[0] in "`\"'" else typed
+                token.token_type = TokenType.IDENTIFIER
+
+    def _partition_value(self) -> str:
+        if self.peek() in ("?", ":"):
+            raise NotSupportedError(
+                "A parameter in PARTITION is not supported. Write the value there, or in an "
+                "INSERT name only the column, and select the parameter last."
+            )
+        if self.choice("DATE", "TIMESTAMP") or self.at_string():
+            return self.string()
+        if constant := self.choice("TRUE", "FALSE", "NULL"):
+            return DEFAULT_PARTITION if constant == "NULL" else constant.lower()
+        sign = self.choice("-") or ""
+        if not self._curr or self._curr.token_type != TokenType.NUMBER:
+            self.fail("a quoted string or a number")
+        return sign + self._take()
+
+
+def check_distinct(columns: Sequence[str]) -> None:
+    seen = set()
+    for column in columns:
+        if column.lower() in seen:
+            raise ProgrammingError(f"The column {column} is named twice.")
+        seen.add(column.lower())

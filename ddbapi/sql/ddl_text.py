@@ -1,0 +1,83 @@
+"""Writes a definition as the statement that makes it, for SHOW CREATE TABLE."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+from ddbapi.catalog.serdes import CLASSES, COLUMN_COMMENT, COLUMNAR, DYNAMODB_HANDLER
+from ddbapi.model.definitions import Column, Definition, FileTable, Format, Name, Storage, View
+from ddbapi.model.hive_types import hive_name
+from ddbapi.sql.command_parser_tables import DELIMITERS
+
+_SPECIAL = re.compile(r"[\\'\x00-\x1f\x7f]")
+_ESCAPES = {"\\": r"\\", "'": r"\'", "\t": r"\t", "\n": r"\n", "\r": r"\r"}
+
+
+def create_statement(definition: Definition) -> str:
+    """A view's query is as it was typed, so it needs the dialect that it was made in."""
+    name = _table_name(definition.name)
+    if isinstance(definition, View):
+        columns = ", ".join(map(_quoted, definition.column_names))
+        return f"CREATE VIEW {name}{f' ({columns})' if columns else ''} AS {definition.sql}"
+    properties = dict(definition.properties)
+    lines = [f"CREATE EXTERNAL TABLE {name}{_columns(definition.columns, properties)}"]
+    if "comment" in properties:
+        lines.append(f"COMMENT {_string(properties.pop('comment'))}")
+    if isinstance(definition, FileTable):
+        if definition.partition_columns:
+            lines.append(f"PARTITIONED BY{_columns(definition.partition_columns, properties)}")
+        lines += [*_storage(definition.storage), f"LOCATION {_string(definition.location)}"]
+    else:
+        lines.append(f"STORED BY {_string(DYNAMODB_HANDLER)}")
+    if properties:
+        lines.append(f"TBLPROPERTIES{_properties(properties)}")
+    return "\n".join(lines)
+
+
+def _storage(storage: Storage) -> Iterator[str]:
+    kind, serde = storage.format, storage.serde
+    if kind is Format.TEXT and serde.keys() <= set(DELIMITERS.values()):
+        if serde:
+            yield "ROW FORMAT DELIMITED"
+        for clause, key in DELIMITERS.items():
+            if key in serde:
+                yield f"  {clause} {_string(serde[key])}"
+        yield "STORED AS TEXTFILE"
+        return
+    has_keyword = kind in (*COLUMNAR, Format.DYNAMODB_EXPORT)
+    if serde or not has_keyword:
+        yield f"ROW FORMAT SERDE {_string(CLASSES[kind].serde)}"
+    if serde:
+        yield f"WITH SERDEPROPERTIES{_properties(serde)}"
+    yield f"STORED AS {kind.name if has_keyword else 'TEXTFILE'}"
+
+
+def _columns(columns: Iterable[Column], properties: dict[str, str]) -> str:
+    """Takes the columns' comments out of `properties`."""
+    lines = []
+    for column in columns:
+        comment = properties.pop(COLUMN_COMMENT + column.name, None)
+        suffix = "" if comment is None else f" COMMENT {_string(comment)}"
+        lines.append(f"{_quoted(column.name)} {hive_name(column.type)}{suffix}")
+    return _block(lines)
+
+
+def _properties(properties: Mapping[str, str]) -> str:
+    return _block([f"{_string(key)}={_string(value)}" for key, value in properties.items()])
+
+
+def _block(lines: list[str]) -> str:
+    return " (\n  " + ",\n  ".join(lines) + ")" if lines else ""
+
+
+def _table_name(name: Name) -> str:
+    return ".".join(_quoted(part) for part in (name.database, name.table) if part)
+
+
+def _quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def _string(value: str) -> str:
+    return "'" + _SPECIAL.sub(lambda c: _ESCAPES.get(c[0], f"\\{ord(c[0]):03o}"), value) + "'"
