@@ -13,6 +13,7 @@ from ddbapi.cli.sandbox import REGION, isolated_aws, ministack
 from tests.support import tables
 from tests.support.dynalite import dynalite
 from tests.support.proxy import Proxy
+from tests.support.s3 import S3Proxy
 
 SERVERS = {"ministack": ministack, "dynalite": dynalite}
 
@@ -67,14 +68,48 @@ def proxy(server_url):
         yield running
 
 
+@pytest.fixture(scope="session")
+def s3(pytestconfig, server_url, dead_url):
+    """A boto3 client that bypasses the proxy."""
+    if pytestconfig.getoption("server") != "ministack":
+        pytest.skip("dynalite has no S3")
+    with closing(boto3.Session().client("s3", endpoint_url=server_url)) as client:
+        yield client
+
+
 @pytest.fixture
-def connect(proxy):
+def bucket(s3):
+    """The name of a new, empty bucket."""
+    name = f"b-{uuid.uuid4().hex[:12]}"
+    s3.create_bucket(Bucket=name)
+    return name
+
+
+@pytest.fixture
+def s3_proxy(server_url):
+    with S3Proxy(server_url) as running:
+        yield running
+
+
+@pytest.fixture(autouse=True)
+def data_home(tmp_path_factory, monkeypatch):
+    """Keeps each test's default catalog apart from the user's, and from the other tests'."""
+    folder = tmp_path_factory.getbasetemp() / f"data-{uuid.uuid4().hex[:12]}"
+    monkeypatch.setenv("XDG_DATA_HOME", str(folder))
+    return folder
+
+
+@pytest.fixture
+def connect(request, proxy):
     """`connect(**options)` connects through the proxy, as an identity with nothing cached yet."""
     # Letters in the key matter: ministack takes a key of 12 digits for another account.
     keys = {"aws_access_key_id": f"TEST{uuid.uuid4().hex}", "aws_secret_access_key": "dummy"}
+    where = {"endpoint_url": proxy.url, "region_name": REGION}
+    if {"s3", "s3_proxy"} & set(request.fixturenames):
+        where["s3_endpoint_url"] = request.getfixturevalue("s3_proxy").url
 
     def open_connection(**options):
-        defaults = {"endpoint_url": proxy.url, "region_name": REGION}
+        defaults = dict(where)
         if not options.keys() & {"session", "profile_name"}:
             defaults |= keys
         return opened.enter_context(closing(ddbapi.connect(**defaults | options)))

@@ -34,6 +34,10 @@ _CLIENT_CONFIG = Config(
     connect_timeout=10,
     read_timeout=30,
 )
+# Many servers with S3's API refuse botocore's trailing checksums. Uploads carry an MD5 instead.
+_S3_CONFIG = Config(
+    request_checksum_calculation="when_required", response_checksum_validation="when_required"
+)
 
 
 class Account:
@@ -59,7 +63,8 @@ class Account:
         """A boto3 client that never retries: send its requests through `Requests.send`."""
         if service not in self._clients:
             with _session_lock, _settings_errors():
-                self._clients[service] = self._make_client(service)
+                if service not in self._clients:  # many threads may have waited for the first
+                    self._clients[service] = self._make_client(service)
         return self._clients[service]
 
     def _make_client(self, service: str) -> Any:
@@ -73,6 +78,7 @@ class Account:
             self._role = self._role or _role_credentials(sts, options.role_arn)
         if service == "s3":
             where["endpoint_url"] = options.s3_endpoint_url or options.endpoint_url
+            config = config.merge(_S3_CONFIG)
         client = session.client(service, config=config, **where)  # type: ignore[call-overload]
         if session.get_credentials() is None:
             raise NoCredentialsError

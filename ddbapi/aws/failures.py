@@ -65,7 +65,7 @@ def is_transient(error: Exception) -> bool:
             is_throttle(error)
             or status >= 500
             or status == 429
-            or error_code(error) == "RequestTimeout"
+            or error_code(error) in ("RequestTimeout", "ConditionalRequestConflict")
         )
     network = aws.ConnectionError | aws.HTTPClientError | aws.IncompleteReadError
     return isinstance(error, network | CorruptReply | Unprocessed)
@@ -96,12 +96,14 @@ def translate(
             f"AWS rejected the credentials ({code}) for {doing}. "
             "They are wrong or have expired: renew them and run the statement again."
         )
-    if code in ("AccessDeniedException", "AccessDenied"):
+    if code in ("AccessDeniedException", "AccessDenied", "403"):  # a HEAD's reply has no body
         return AccessDenied(
             f"Access was denied for {doing}. Allow {service}:{action} in the IAM policy. {error}"
         )
     if service == "dynamodb" and code in ("ResourceNotFoundException", "ValidationException"):
         return TableMismatch(f"DynamoDB refused {doing}. {error}")
+    if code == "NoSuchBucket":
+        return ProgrammingError(f"The bucket of {subject} does not exist.")
     if is_transient(error):
         advice = "Check the network and the endpoint, or try again."
         if is_throttle(error):

@@ -73,7 +73,7 @@ class Proxy:
         self._rules = []
         self._lock = threading.Lock()
         self._upstream = urllib3.connection_from_url(server_url, maxsize=64, retries=False)
-        self._listener = _Listener(self._answer)
+        self._listener = Listener(self._answer, RequestHandler)
         self.url = f"http://127.0.0.1:{self._listener.server_port}"
 
     def __enter__(self):
@@ -161,11 +161,11 @@ class Proxy:
         return Reply(status=response.status, raw=response.data, content_type=content_type)
 
 
-class _Listener(ThreadingHTTPServer):
+class Listener(ThreadingHTTPServer):
     request_queue_size = 1024
 
-    def __init__(self, answer):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, answer, handler):
+        super().__init__(("127.0.0.1", 0), handler)
         self.answer = answer
         self.clients = set()
         self.failures = []
@@ -180,7 +180,7 @@ class _Listener(ThreadingHTTPServer):
                 client.shutdown(socket.SHUT_RDWR)
 
 
-class _Handler(BaseHTTPRequestHandler):
+class RequestHandler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 

@@ -1,0 +1,71 @@
+"""What S3 and local folders both provide. Failures are already PEP 249 errors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+from ddbapi.errors import OperationalError
+from ddbapi.s3.formats.base import Source
+
+
+class FileInfo(NamedTuple):
+    url: str
+    size: int
+    version: str = ""  # changes whenever the contents do
+
+
+class Page(NamedTuple):
+    files: list[FileInfo]
+    is_last: bool
+
+
+class Upload(NamedTuple):
+    """A file that nobody can see until it is published, and never once it is aborted."""
+
+    url: str
+    id: str
+
+
+class Backend(Protocol):
+    def pages(self, prefix: str, after: str = "") -> Iterator[Page]:
+        """The files whose URLs start with `prefix` and sort after `after`."""
+
+    def stat(self, url: str) -> FileInfo | None: ...
+
+    def source(self, info: FileInfo) -> Source: ...
+
+    def get(self, url: str) -> tuple[bytes, str] | None:
+        """A small file's contents and version."""
+
+    def put(self, url: str, data: bytes, replacing: str | None) -> str | None:
+        """Write if the file has that version, or for None is absent. Gives the new version.
+
+        None means that the condition failed, perhaps because an earlier try got through.
+        """
+
+    def delete(self, urls: Sequence[str]) -> None: ...
+
+    def start_upload(self, url: str) -> Upload: ...
+
+    def upload_part(self, upload: Upload, number: int, offset: int, data: bytes) -> str:
+        """Gives the part's tag."""
+
+    def publish(self, upload: Upload, tags: Sequence[str]) -> None: ...
+
+    def abort(self, upload: Upload) -> None:
+        """Does nothing to an upload that is already published or aborted."""
+
+    def uploads(self, folder: str) -> list[Upload]: ...
+
+
+def overtaken(url: str) -> OperationalError:
+    return OperationalError(
+        f"Another write to {url} overtook this one, which changed nothing. Run the statement again."
+    )
+
+
+def changed(url: str) -> OperationalError:
+    return OperationalError(
+        f"{url} was changed or deleted while the statement read it. Run the statement again."
+    )

@@ -1,0 +1,119 @@
+"""Reading one version of an S3 object, resuming where a connection broke."""
+
+from __future__ import annotations
+
+import io
+from typing import Any, BinaryIO, cast
+
+from botocore.exceptions import ClientError, IncompleteReadError, ResponseStreamingError
+from urllib3.exceptions import HTTPError
+
+from ddbapi.aws.failures import AWS_FAILURES, error_code
+from ddbapi.aws.requests import Action, Requests
+from ddbapi.s3.backend import FileInfo, changed
+from ddbapi.s3.locations import bucket_and_key
+
+_LARGEST_READ = 16 << 20  # what a broken connection can lose, and a cancel must wait for
+
+
+class ObjectSource:
+    def __init__(self, requests: Requests, info: FileInfo) -> None:
+        self.url, self.size = info.url, info.size
+        self._requests = requests
+        self._info = info
+
+    def stream(self) -> BinaryIO:
+        return cast(BinaryIO, _Download(self._requests, self._info, 0, self.size))
+
+    def read_range(self, start: int, length: int) -> bytes:
+        end = min(start + length, self.size)
+        with _Download(self._requests, self._info, start, end) as download:
+            return download.read()
+
+
+class _Download(io.RawIOBase):
+    def __init__(self, requests: Requests, info: FileInfo, start: int, end: int) -> None:
+        self._requests = requests
+        self._info = info
+        self._position, self._end = start, end
+        self._body: Any = None
+
+    def readable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def read(self, size: int | None = -1) -> bytes:
+        end = self._end if size is None or size < 0 else min(self._end, self._position + size)
+        pieces = []
+        while self._position < end:
+            pieces.append(self._next_piece(min(end - self._position, _LARGEST_READ)))
+            self._position += len(pieces[-1])
+            self._requests.count(bytes_read=len(pieces[-1]))
+        return b"".join(pieces)  # a single piece is not copied
+
+    def readinto(self, buffer: Any) -> int:
+        view = memoryview(buffer).cast("B")
+        data = self.read(len(view))
+        view[: len(data)] = data
+        return len(data)
+
+    def close(self) -> None:
+        self._hang_up()
+        super().close()
+
+    def _next_piece(self, size: int) -> bytes:
+        self._requests.check()
+        if self._body is not None:
+            try:
+                return self._receive(size)
+            except AWS_FAILURES:
+                self._requests.count(retries=1)
+
+        def attempt() -> bytes:
+            self._body = self._open()
+            return self._receive(size)
+
+        return self._requests.send(Action("s3", "GetObject", self._info.url), attempt)
+
+    def _open(self) -> Any:
+        url, size, version = self._info
+        bucket, key = bucket_and_key(url)
+        request = {"Bucket": bucket, "Key": key}
+        if version:
+            request["IfMatch"] = version
+        if (self._position, self._end) != (0, size):
+            request["Range"] = f"bytes={self._position}-{self._end - 1}"
+        try:
+            reply = self._requests.account.client("s3").get_object(**request)
+        except ClientError as error:
+            if error_code(error) in ("NoSuchKey", "PreconditionFailed", "InvalidRange"):
+                raise changed(url) from error
+            raise
+        length = self._end - self._position
+        if reply.get("ContentLength", length) != length:
+            reply["Body"].close()
+            raise changed(url)
+        return reply["Body"]
+
+    def _receive(self, size: int) -> bytes:
+        try:
+            if not (data := read_body(self._body, size)):
+                raise IncompleteReadError(actual_bytes=self._position, expected_bytes=self._end)
+        except AWS_FAILURES:
+            self._hang_up()
+            raise
+        return data
+
+    def _hang_up(self) -> None:
+        body, self._body = self._body, None
+        if body is not None:
+            body.close()
+
+
+def read_body(body: Any, size: int | None = None) -> bytes:
+    try:
+        return cast(bytes, body.read(size))
+    except HTTPError as error:  # botocore lets a broken TLS stream through as it is
+        raise ResponseStreamingError(error=error) from error

@@ -1,0 +1,75 @@
+"""Partition values, and the folders that Hive names after them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Sequence
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from ddbapi.errors import DataError
+from ddbapi.model.definitions import Column, FileTable, PartitionValues
+from ddbapi.model.hive_types import hive_name
+
+DEFAULT_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_ESCAPED = re.compile(r"""[\x00-\x1f\x7f"#%'*/:=?\\{\[\]^]""")
+
+
+def partition_path(columns: Sequence[Column], values: PartitionValues) -> str:
+    return "/".join(
+        f"{_escape(column.name.lower())}={_escape(value or DEFAULT_PARTITION)}"
+        for column, value in zip(columns, values, strict=True)
+    )
+
+
+def default_location(table: FileTable, values: PartitionValues) -> str:
+    path = partition_path(table.partition_columns, values)
+    return f"{table.location}{path}/" if path else table.location
+
+
+def parse_folder(folder: str) -> tuple[str, str | None] | None:
+    """The column and the value that a folder's name gives, if it has that form."""
+    name, equals, value = folder.partition("=")
+    if not (name and equals):
+        return None
+    return unquote(name).lower(), stored_value(unquote(value))
+
+
+def stored_value(text: str | None) -> str | None:
+    """Hive has one partition for NULL and for the empty string."""
+    return None if text in ("", DEFAULT_PARTITION) else text
+
+
+def value_texts(values: pa.Array) -> list[str | None]:
+    """How a column's values are spelt as partition values."""
+    texts: list[Any] = values.cast(pa.string()).to_pylist()
+    if pa.types.is_timestamp(values.type):
+        texts = [text and text.rstrip("0").rstrip(".") for text in texts]
+    elif pa.types.is_decimal(values.type):
+        texts = [None if value is None else f"{value:f}" for value in values.to_pylist()]
+    return [stored_value(text) for text in texts]
+
+
+def typed_values(columns: Sequence[Column], values: PartitionValues, subject: str) -> Hashable:
+    """Equal for two spellings of one partition, such as month=3 and month=03 of an int."""
+    typed = []
+    for (name, kind), text in zip(columns, values, strict=True):
+        try:
+            is_text = text is None or kind == pa.string()
+            typed.append(stored_value(text) if is_text else value_texts(_parse(text, kind))[0])
+        except (ValueError, DataError) as error:
+            raise DataError(
+                f"{subject} has the value {text!r} for {name}, which is not a valid "
+                f"{hive_name(kind)}."
+            ) from error
+    return tuple(typed)
+
+
+def _parse(text: str | None, kind: pa.DataType) -> pa.Array:
+    return pa.array([text], pa.string()).cast(kind)
+
+
+def _escape(text: str) -> str:
+    return _ESCAPED.sub(lambda match: f"%{ord(match[0]):02X}", text)

@@ -1,0 +1,182 @@
+"""INSERT into a table of files: rows to their partitions' folders, then one commit."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+
+import pyarrow as pa
+
+from ddbapi.errors import DataError, ProgrammingError
+from ddbapi.model.definitions import FileTable, Partition, PartitionValues
+from ddbapi.s3 import markers
+from ddbapi.s3.commits import Commit
+from ddbapi.s3.formats.base import FileWriter
+from ddbapi.s3.formats.files import file_suffix, open_writer
+from ddbapi.s3.locations import is_root
+from ddbapi.s3.partitions import (
+    default_location,
+    partition_path,
+    stored_value,
+    typed_values,
+    value_texts,
+)
+from ddbapi.s3.routing import Router
+from ddbapi.s3.stores import FileInfo, Stores
+from ddbapi.s3.uploads import PartSink, Uploader
+
+MAX_PARTITIONS = 1000
+
+
+def write_table(
+    stores: Stores,
+    table: FileTable,
+    batches: Iterable[pa.RecordBatch],
+    *,
+    static: Mapping[str, str | None],
+    overwrite: bool,
+    codec: str | None,
+    known: Sequence[Partition],
+    register: Callable[[Sequence[Partition]], object],
+) -> int:
+    """Each batch has the table's columns, then the partition columns that are not `static`."""
+    stores.at(table.location)
+    targets = _Targets(table, static, overwrite, known)
+    suffix = file_suffix(table, codec)
+    write_id, numbers = markers.new_id(), itertools.count()
+    uploader = Uploader(stores)
+
+    def open_file(folder: str) -> tuple[FileWriter, PartSink]:
+        sink = uploader.open(folder + markers.data_name(write_id, next(numbers), suffix))
+        return open_writer(table, sink, codec), sink
+
+    rows = 0
+    try:
+        with closing(Router(open_file)) as router:
+            for batch in batches:
+                stores.requests.check()
+                rows += batch.num_rows
+                for folder, part in targets.split(batch):
+                    router.add(folder, part)
+            router.finish()
+        files = uploader.finish()
+    except BaseException:
+        uploader.abort()
+        raise
+
+    def register_early(replaced: list[FileInfo]) -> None:
+        """A new partition must be there when the commit fills it, and is empty until then.
+
+        But where files lie unregistered, it is registering that should switch readers over.
+        """
+        if targets.new and not (replaced and targets.are_all_new):
+            register(targets.new)
+            targets.new = []
+
+    if files or (overwrite and targets.folders):
+        commit = Commit(stores, write_id, table.location, sorted(targets.folders), files)
+        commit.run(overwrite, register_early)
+    if targets.new:
+        register(targets.new)
+    return rows
+
+
+class _Targets:
+    """The partitions that the rows go to."""
+
+    def __init__(
+        self,
+        table: FileTable,
+        static: Mapping[str, str | None],
+        overwrite: bool,
+        known: Sequence[Partition],
+    ) -> None:
+        self.folders: set[str] = set()
+        self.new: list[Partition] = []
+        self.are_all_new = True
+        self._table = table
+        self._overwrite = overwrite
+        self._static = {name.lower(): stored_value(value) for name, value in static.items()}
+        self._names = [column.name.lower() for column in table.partition_columns]
+        self._chosen: dict[PartitionValues, str] = {}
+        self._known: dict[Hashable, list[Partition]] = {}
+        for partition in known if self._names else ():
+            self._known.setdefault(self._key(partition.values), []).append(partition)
+        if all(name in self._static for name in self._names):
+            self._folder(())  # it is replaced, or registered, even if no row comes
+
+    def split(self, batch: pa.RecordBatch) -> Iterator[tuple[str, pa.RecordBatch]]:
+        if not batch.num_rows:
+            return
+        width = len(self._table.columns)
+        rows, keys = batch.select(range(width)), batch.columns[width:]
+        if not keys:
+            yield self._folder(()), rows
+            return
+        for values, positions in _groups(keys):
+            yield self._folder(values), rows if positions is None else rows.take(positions)
+
+    def _folder(self, dynamic: PartitionValues) -> str:
+        if dynamic not in self._chosen:
+            if len(self._chosen) >= MAX_PARTITIONS:
+                raise DataError(
+                    f"The rows belong to more than {MAX_PARTITIONS} partitions. Partition columns "
+                    "come last in the SELECT: check their order, or write fewer at a time."
+                )
+            rest = iter(dynamic)
+            values = tuple(
+                self._static[n] if n in self._static else next(rest) for n in self._names
+            )
+            self._chosen[dynamic] = self._choose(values)
+        return self._chosen[dynamic]
+
+    def _choose(self, values: PartitionValues) -> str:
+        key = self._key(values)
+        if spellings := sorted(self._known.get(key, ()), key=lambda p: p.values != values):
+            self.are_all_new = False
+        else:
+            spellings = [Partition(values, default_location(self._table, values))]
+            self.new += spellings if values else ()
+        if not self._overwrite:
+            del spellings[1:]
+        for partition in spellings:  # month=3 and month=03 of an int are replaced together
+            if self._overwrite:
+                self._check_replaceable(key, partition.location)
+            self.folders.add(partition.location)
+        return spellings[0].location
+
+    def _check_replaceable(self, key: Hashable, folder: str) -> None:
+        if is_root(folder):
+            raise ProgrammingError(
+                f"To overwrite {folder} would delete everything under it, and it is the root of "
+                "a bucket or a file system, or a home folder. Write to a folder below it."
+            )
+        others = (p for k, spellings in self._known.items() if k != key for p in spellings)
+        if other := next((p for p in others if p.location.startswith(folder)), None):
+            name = partition_path(self._table.partition_columns, other.values)
+            raise ProgrammingError(
+                f"To overwrite {folder} would also delete the partition {name}, at "
+                f"{other.location}. Give each partition a folder of its own."
+            )
+
+    def _key(self, values: PartitionValues) -> Hashable:
+        table = self._table
+        return typed_values(table.partition_columns, values, f"A partition of {table.name}")
+
+
+def _groups(keys: list[pa.Array]) -> Iterator[tuple[PartitionValues, pa.Array | None]]:
+    """Each combination of values, with its rows' positions in order, or None for all rows."""
+    import numpy as np
+
+    encoded = [key.dictionary_encode(null_encoding="encode") for key in keys]
+    texts = [value_texts(column.dictionary) for column in encoded]
+    if all(len(distinct) == 1 for distinct in texts):
+        yield tuple(distinct[0] for distinct in texts), None
+        return
+    codes = np.stack([column.indices.to_numpy() for column in encoded])
+    order = np.lexsort(codes)
+    starts = np.flatnonzero(np.diff(codes[:, order]).any(axis=0)) + 1
+    for positions in np.split(order, starts):
+        first = codes[:, positions[0]]
+        yield tuple(t[code] for t, code in zip(texts, first, strict=True)), pa.array(positions)
