@@ -1,0 +1,129 @@
+"""Small operations on Arrow arrays that the formats share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ddbapi.errors import DataError
+from ddbapi.model.definitions import Column
+
+# Told how many unfit values became NULL. Without one, an unfit value is an error.
+CountUnfit = Callable[[int], None] | None
+
+
+def content(texts: pa.Array) -> pa.Buffer:
+    """The bytes of all the values, end to end, without a copy."""
+    _, offsets, data = texts.buffers()
+    if not len(texts) or data is None:
+        return pa.py_buffer(b"")
+    ends = memoryview(offsets)[: 4 * (texts.offset + len(texts) + 1)].cast("i")
+    return data[ends[texts.offset] : ends[-1]]
+
+
+def as_value(data: bytes) -> pa.Array:
+    """An array whose one value is `data`, for kernels to search without holding the GIL."""
+    offsets = pa.py_buffer(np.array([0, len(data)], np.int32))
+    return pa.Array.from_buffers(pa.binary(), 1, [None, offsets, pa.py_buffer(data)])
+
+
+def null_where(mask: pa.Array, array: pa.Array) -> pa.Array:
+    if not mask.true_count:
+        return array
+    return pc.if_else(mask.fill_null(False), pa.scalar(None, array.type), array)
+
+
+def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def list_parts(lists: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Offsets from 0, and the elements that they point into. A map's elements are structs."""
+    if pa.types.is_map(lists.type):
+        entries = pa.list_(pa.field("entries", lists.values.type, nullable=False))
+        lists = pa.Array.from_buffers(
+            entries, len(lists), lists.buffers()[:2], offset=lists.offset, children=[lists.values]
+        )
+    offsets = np.zeros(len(lists) + 1, np.int32)
+    np.cumsum(pc.list_value_length(lists).fill_null(0).to_numpy(), out=offsets[1:])
+    return pa.array(offsets), lists.flatten()
+
+
+def make_map(offsets: pa.Array, keys: pa.Array, items: pa.Array, nulls: pa.Array) -> pa.Array:
+    if keys.null_count:
+        raise DataError("a map's key is NULL")
+    if len(keys) and not pa.types.is_nested(keys.type):
+        rows = np.repeat(np.arange(len(nulls)), np.diff(offsets.to_numpy()))
+        pairs = rows * len(keys) + keys.dictionary_encode().indices.to_numpy()
+        if pc.count_distinct(pairs).as_py() < len(keys):
+            raise DataError("a map has the same key twice")
+    return pa.MapArray.from_arrays(offsets, keys, items, mask=nulls)
+
+
+def make_batch(columns: Sequence[Column], arrays: Sequence[pa.Array], rows: int) -> pa.RecordBatch:
+    if not columns:
+        return pa.RecordBatch.from_arrays([pa.nulls(rows)], ["_"]).select([])
+    return pa.RecordBatch.from_arrays(arrays, schema=pa.schema(columns))
+
+
+def first_failure(array: pa.Array, convert: Callable[[pa.Array], object]) -> tuple[int, DataError]:
+    """The position of the first value that `convert` refuses, with its complaint."""
+    start, end = 0, len(array)
+    while True:
+        middle = (start + end + 1) // 2
+        try:
+            convert(array[start:middle])
+        except DataError as error:
+            if middle - start <= 1:
+                return start, error
+            end = middle
+        else:
+            if middle == end:
+                return 0, DataError("the values cannot be converted together")
+            start = middle
+
+
+def salvage(
+    array: pa.Array, kind: pa.DataType, convert: Callable[[pa.Array], pa.Array]
+) -> pa.Array:
+    """`convert(array)`, with NULL for each value that it refuses."""
+    try:
+        return convert(array)
+    except (pa.ArrowInvalid, DataError):
+        if len(array) <= 1:
+            return pa.nulls(len(array), kind)
+    halves = array[: len(array) // 2], array[len(array) // 2 :]
+    return pa.concat_arrays([salvage(half, kind, convert) for half in halves])
+
+
+def convert_nested(
+    array: pa.Array,
+    kind: pa.DataType,
+    convert: Callable[[pa.Array, CountUnfit], pa.Array],
+    count_unfit: CountUnfit,
+) -> pa.Array:
+    """Under lenient reading an unfit element is NULL, and so is a value of the wrong shape."""
+    if count_unfit is None:
+        return convert(array, None)
+
+    def attempt(part: pa.Array) -> pa.Array:
+        counts: list[int] = []
+        converted = convert(part, counts.append)
+        if counts:
+            count_unfit(sum(counts))
+        return converted
+
+    def or_null(part: pa.Array) -> pa.Array:
+        try:
+            return attempt(part)
+        except DataError:
+            if len(part) == 1:
+                count_unfit(1)
+            raise
+
+    return salvage(array, kind, or_null)

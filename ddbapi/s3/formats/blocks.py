@@ -1,0 +1,111 @@
+"""A text file as blocks of whole lines, so that memory does not grow with the file."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from collections.abc import Callable, Generator
+from contextlib import closing
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from ddbapi.errors import DataError
+from ddbapi.s3.formats.base import Source
+from ddbapi.s3.formats.compression import decompress, split_codec
+from ddbapi.s3.formats.layout import Layout
+from ddbapi.s3.formats.text_values import ENCODING_CURE
+
+BLOCK_BYTES = 8 << 20
+MAX_ROW_BYTES = 128 << 20
+LINE = re.compile(rb"[^\r\n]+")
+_LINE_AND_END = re.compile(rb"([^\r\n]*)(?:\r\n|\r|\n|\Z)")
+_OTHER_CONTENTS = {
+    rb"\x1f\x8b": "is compressed with gzip, so its name must end in .gz",
+    rb"BZh\d1AY&SY": "is compressed with bzip2, so its name must end in .bz2",
+    rb"\x28\xb5\x2f\xfd": "is compressed with zstd, so its name must end in .zst",
+    rb"PAR1\x15": "is Parquet, not text. Declare the table STORED AS PARQUET",
+    rb"ORC[\x00\x08\x0a\x11].{0,64}\x00": "is ORC, not text. Declare the table STORED AS ORC",
+    rb"PK\x03\x04": "is a ZIP archive or a workbook, not text",
+    rb"\xff\xfe|\xfe\xff|(?:[ -~]\x00){4}": f"is UTF-16. {ENCODING_CURE}",
+}
+
+
+@dataclass(frozen=True)
+class Block:
+    data: bytes
+    offset: int  # in the file's plain UTF-8 text
+
+
+def after_last_line(data: bytes) -> int:
+    return data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
+
+
+class TextFile:
+    def __init__(self, source: Source, layout: Layout) -> None:
+        self._source = source
+        self._layout = layout
+        self.header: bytes | None = None  # the last skipped line, once a block has been read
+
+    def blocks(self, cut: Callable[[Block], int] | None = None) -> Generator[Block, None, None]:
+        """What follows the header. `cut` tells how much of some whole lines is whole rows."""
+        data, offset, to_skip = b"", 0, self._layout.header_lines
+        with closing(self._chunks()) as chunks:
+            for chunk in chunks:
+                is_last = len(chunk) < BLOCK_BYTES
+                start = self._check_start(chunk) if not offset and not data else 0
+                data += chunk
+                end = len(data) if is_last else after_last_line(data)
+                while to_skip and start < end and (line := _LINE_AND_END.match(data, start)):
+                    self.header, start, to_skip = line[1], line.end(), to_skip - 1
+                end = max(start, end)
+                block = Block(data[start:end], offset + start)
+                if cut and (size := cut(block)) < len(block.data):
+                    if is_last or len(block.data) - size > MAX_ROW_BYTES:
+                        raise self.error(block.offset + size, "a quote is never closed")
+                    block, end = Block(block.data[:size], block.offset), start + size
+                if LINE.match(block.data) or block.data.strip(b"\r\n"):
+                    yield block
+                data, offset = data[end:], offset + end
+                if len(data) > MAX_ROW_BYTES:
+                    raise self.error(offset, f"a row is longer than {MAX_ROW_BYTES >> 20} MiB")
+
+    def error(self, offset: int, problem: str) -> DataError:
+        return DataError(f"{self._source.url}, line {self._line_at(offset):,}: {problem}.")
+
+    def _line_at(self, offset: int) -> int:
+        """Counting lines would slow every read, so a failing one reads the file again."""
+        line, last = 1, b""
+        with closing(self._chunks()) as chunks:
+            while offset > 0 and (chunk := next(chunks, b"")[:offset]):
+                line += chunk.count(b"\n") + chunk.count(b"\r") - (last + chunk).count(b"\r\n")
+                offset, last = offset - len(chunk), chunk[-1:]
+        return line
+
+    def _check_start(self, data: bytes) -> int:
+        """Refuse what is plainly not text, and say where the text starts."""
+        for pattern, problem in _OTHER_CONTENTS.items():
+            if re.match(pattern, data, re.DOTALL):
+                raise DataError(f"{self._source.url}, line 1: the file {problem}.")
+        return len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
+
+    def _chunks(self) -> Generator[bytes, None, None]:
+        """The plain text as UTF-8. Only the last chunk is short."""
+        url, encoding = self._source.url, self._layout.encoding
+        codec = split_codec(url)[1]
+        with closing(self._source.stream()) as stored:
+            try:
+                stream = decompress(stored, codec)
+                if encoding != "utf-8":
+                    stream = codecs.EncodedFile(stream, "utf-8", encoding)
+                while len(chunk := stream.read(BLOCK_BYTES)) >= BLOCK_BYTES:
+                    yield chunk
+                yield chunk
+            except UnicodeError as error:
+                raise DataError(f"{url} is not in the encoding {encoding}: {error}.") from error
+            except (OSError, pa.ArrowInvalid) as error:
+                if codec is None:
+                    raise
+                raise DataError(
+                    f"{url} is truncated or damaged, or is not {codec} as its name says: {error}."
+                ) from error

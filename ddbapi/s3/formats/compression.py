@@ -1,0 +1,161 @@
+"""Compressed text files, and the choice of a codec to write with."""
+
+from __future__ import annotations
+
+import bz2
+import io
+import zlib
+from collections.abc import Iterator, Mapping
+from typing import Any, BinaryIO, Protocol
+
+import pyarrow as pa
+
+from ddbapi.errors import DataError, ProgrammingError
+from ddbapi.model.definitions import Format, Storage
+
+SUFFIXES = {
+    "gzip": ".gz",
+    "bzip2": ".bz2",
+    "zstd": ".zst",
+    "snappy": ".snappy",
+    "deflate": ".deflate",
+}
+_BY_SUFFIX = {suffix: codec for codec, suffix in SUFFIXES.items()} | {
+    ".gzip": "gzip",
+    ".zstd": "zstd",
+}
+_UNREADABLE_SUFFIXES = (".lzo", ".lzo_deflate", ".lz4", ".xz", ".zip", ".br")
+_ALIASES = {"gz": "gzip", "bz2": "bzip2", "zstandard": "zstd", "zst": "zstd", "default": "deflate"}
+_ARROW_NAMES = {"gzip": "gzip", "deflate": "gzip", "bzip2": "bz2", "zstd": "zstd"}
+_PARQUET_CODECS = ("snappy", "gzip", "zstd", "lz4", "brotli")
+_SETTINGS = ("mapreduce.output.fileoutputformat.compress.codec", "mapred.output.compression.codec")
+_ZLIB_LEVEL = 4  # twice as fast as the usual 6, for files a few percent larger
+_SNAPPY_BLOCK = 128 << 10  # Hadoop's reader takes at most 256 KiB
+_MAX_SNAPPY_BLOCK = 256 << 20
+
+
+def split_codec(url: str) -> tuple[str, str | None]:
+    """A file's name in lower case without its codec's suffix, and the codec."""
+    stem, dot, suffix = url.lower().rpartition(".")
+    if dot + suffix in _UNREADABLE_SUFFIXES:
+        raise DataError(
+            f"{url}: .{suffix} files cannot be read. The codecs are {', '.join(SUFFIXES)}."
+        )
+    codec = _BY_SUFFIX.get(dot + suffix)
+    return (stem if codec else url.lower()), codec
+
+
+def decompress(stream: BinaryIO, codec: str | None) -> Any:
+    """A stream of the plain bytes. Reading a damaged one raises OSError."""
+    if codec is None:
+        return stream
+    if codec == "snappy":
+        return io.BufferedReader(_Pieces(_snappy_pieces(stream)))
+    return pa.CompressedInputStream(pa.PythonFile(stream, mode="r"), _ARROW_NAMES[codec])
+
+
+class _Pieces(io.RawIOBase):
+    def __init__(self, pieces: Iterator[bytes]) -> None:
+        self._pieces = filter(None, pieces)
+        self._piece = io.BytesIO()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if count := self._piece.readinto(buffer):
+            return count
+        self._piece = io.BytesIO(next(self._pieces, b""))
+        return self._piece.readinto(buffer)
+
+
+def _snappy_pieces(stream: BinaryIO) -> Iterator[bytes]:
+    """Hadoop's framing: a block's plain size, then pieces that each follow their own size."""
+
+    def take(count: int) -> bytes:
+        if count > _MAX_SNAPPY_BLOCK or len(data := stream.read(count)) < count:
+            raise OSError("not whole blocks in Hadoop's snappy framing")
+        return data
+
+    while start := stream.read(1):
+        remaining = int.from_bytes(start + take(3), "big")
+        while remaining > 0:
+            piece = take(int.from_bytes(take(4), "big"))
+            size = _leading_varint(piece)
+            if size > min(remaining, _MAX_SNAPPY_BLOCK):
+                raise OSError("a piece is larger than its block")
+            remaining -= size
+            yield pa.decompress(piece, size, "snappy", asbytes=True)
+
+
+def _leading_varint(data: bytes) -> int:
+    number = 0
+    for position, byte in enumerate(data[:5]):
+        number |= (byte & 0x7F) << 7 * position
+        if byte < 0x80:
+            break
+    return number
+
+
+class Compressor(Protocol):
+    def compress(self, data: bytes, /) -> bytes: ...
+
+    def flush(self) -> bytes: ...
+
+
+def open_compressor(codec: str | None) -> Compressor:
+    if codec in ("gzip", "deflate"):
+        return zlib.compressobj(_ZLIB_LEVEL, wbits=31 if codec == "gzip" else 15)
+    return bz2.BZ2Compressor() if codec == "bzip2" else _Frames(codec)
+
+
+class _Frames:
+    """For codecs whose files are independent frames, end to end."""
+
+    def __init__(self, codec: str | None) -> None:
+        self._codec = codec
+
+    def compress(self, data: bytes, /) -> bytes:
+        if self._codec is None:
+            return data
+        if self._codec == "zstd":
+            return bytes(pa.compress(data, "zstd", asbytes=True))
+        framed = []
+        for start in range(0, len(data), _SNAPPY_BLOCK):
+            block = data[start : start + _SNAPPY_BLOCK]
+            piece = pa.compress(block, "snappy", asbytes=True)
+            framed += [len(block).to_bytes(4, "big"), len(piece).to_bytes(4, "big"), piece]
+        return b"".join(framed)
+
+    def flush(self) -> bytes:
+        return b""
+
+
+def choose_codec(
+    storage: Storage, properties: Mapping[str, str], settings: Mapping[str, str]
+) -> str | None:
+    """The table's own codec, else the session's. Parquet has snappy unless one says otherwise."""
+    is_parquet = storage.format is Format.PARQUET
+    keys = ["parquet.compression"] * is_parquet + ["write.compression", "compression"]
+    declared = {key.lower(): value for key, value in {**storage.serde, **properties}.items()}
+    named = [declared[key] for key in (*keys, "compressiontype") if key in declared]
+    if is_parquet and "parquet.compression" in settings:
+        named.append(settings["parquet.compression"])
+    if settings.get("hive.exec.compress.output", "").strip().lower() == "true":
+        named += [settings[key] for key in _SETTINGS if key in settings]
+        named.append("snappy" if is_parquet else "gzip")
+    if not named:
+        return "snappy" if is_parquet else None
+    codec = named[0].strip().lower().rpartition(".")[2].removesuffix("codec")
+    codec = _ALIASES.get(codec, codec)
+    if codec in ("none", "uncompressed"):
+        return None
+    if is_parquet and codec == "deflate":
+        return "gzip"
+    known = _PARQUET_CODECS if is_parquet else tuple(SUFFIXES)
+    if codec not in known:
+        raise ProgrammingError(
+            f"{storage.format.name} files cannot be compressed with {named[0]}."
+            f" The codecs are {', '.join(known)} and none."
+        )
+    return codec

@@ -1,0 +1,161 @@
+"""Exact casts of any Arrow array to a declared type."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from ddbapi.errors import DataError
+from ddbapi.model.hive_types import hive_name
+from ddbapi.model.numbers import MAX_DIGITS
+from ddbapi.s3.formats.arrays import (
+    CountUnfit,
+    convert_nested,
+    list_parts,
+    make_map,
+    null_where,
+    whole,
+)
+from ddbapi.s3.formats.text_values import format_text, parse_text, unfit
+
+_TEXTS = (pa.string(), pa.large_string(), pa.string_view())
+_BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
+
+
+def conform(array: pa.Array, type: pa.DataType) -> pa.Array:
+    """Cast without changing a value, except to the nearest float or double.
+
+    A struct's members are matched by name, and one that the type lacks is an error.
+    """
+    return Caster().cast(array, type)
+
+
+@dataclass(frozen=True)
+class Caster:
+    count_unfit: CountUnfit = None
+    # A table may declare only some of the members that a file has, and never rounds its numbers.
+    is_reading: bool = False
+    binary_is_base64: bool = False
+
+    def cast(self, array: pa.Array, kind: pa.DataType) -> pa.Array:
+        array = whole(array)
+        if array.type == kind:
+            return array
+        if array.null_count == len(array):
+            return pa.nulls(len(array), kind)
+        if types.is_dictionary(array.type):
+            return self.cast(array.dictionary_decode(), kind)
+        if isinstance(array, pa.ExtensionArray):
+            return self.cast(array.storage, kind)
+        if not types.is_nested(kind) and not types.is_nested(array.type):
+            return self._cast_scalars(array, kind)
+        return convert_nested(
+            array,
+            kind,
+            lambda part, count: replace(self, count_unfit=count)._cast_nested(part, kind),
+            self.count_unfit,
+        )
+
+    def _cast_nested(self, array: pa.Array, kind: pa.DataType) -> pa.Array:
+        given, nulls = array.type, array.is_null()
+        if array.null_count == len(array):
+            return pa.nulls(len(array), kind)
+        if types.is_map(kind) and types.is_map(given):
+            offsets, entries = list_parts(array)
+            keys, items = entries.flatten()
+            keys, items = self.cast(keys, kind.key_type), self.cast(items, kind.item_type)
+            return make_map(offsets, keys, items, nulls)
+        if types.is_list(kind) and _is_list(given):
+            offsets, elements = list_parts(array)
+            return pa.ListArray.from_arrays(
+                offsets, self.cast(elements, kind.value_type), mask=nulls
+            )
+        if types.is_struct(kind) and types.is_struct(given):
+            return pa.StructArray.from_arrays(
+                self._cast_members(array, kind), fields=list(kind), mask=nulls
+            )
+        raise unfit(str(array.drop_null()[0]), kind)
+
+    def _cast_members(self, array: pa.Array, kind: pa.DataType) -> list[pa.Array]:
+        names = [member.name.lower() for member in array.type]
+        declared = [member.name.lower() for member in kind]
+        if not self.is_reading:
+            if len(names) == len(declared) and not set(names) & set(declared):
+                names = declared  # such as Hive's struct(a, b), whose members have no names
+            for position, name in enumerate(names):
+                if name not in declared or name in names[:position]:
+                    raise DataError(f"the type {hive_name(kind)} has no room for member {name!r}")
+        members = dict(zip(names, array.flatten(), strict=True))
+        absent = pa.nulls(len(array))
+        return [self.cast(members.get(m.name.lower(), absent), m.type) for m in kind]
+
+    def _cast_scalars(self, array: pa.Array, kind: pa.DataType) -> pa.Array:
+        given = array.type
+        if given in _TEXTS or given in _BYTES or types.is_fixed_size_binary(given):
+            array = array.cast(pa.string() if given in _TEXTS else pa.binary())
+            if kind == pa.binary() and not self.binary_is_base64:
+                return array.cast(kind)
+            return parse_text(array, kind, self.count_unfit)
+        if types.is_timestamp(given):
+            array = array.cast(pa.timestamp(given.unit))
+        elif types.is_float16(given):
+            array = array.cast(pa.float32())
+        elif types.is_boolean(given) and kind != pa.string():
+            array = array.cast(pa.int8())
+        try:
+            if (cast := _cast_directly(array, kind)) is not None:
+                return cast
+        except pa.ArrowInvalid:
+            pass  # the way through text names the value
+        try:
+            texts = format_text(array)
+        except pa.ArrowNotImplementedError as error:
+            raise unfit(str(array.drop_null()[0]), kind) from error
+        if kind == pa.binary():
+            return self._refuse(texts.is_valid(), texts, pa.nulls(len(texts), kind))
+        cast = parse_text(texts, kind, self.count_unfit)
+        if types.is_floating(kind) and self.is_reading:
+            return self._refuse(_is_rounded(array, cast), texts, cast)
+        return cast
+
+    def _refuse(self, mask: pa.Array, texts: pa.Array, cast: pa.Array) -> pa.Array:
+        if mask.true_count:
+            if self.count_unfit is None:
+                raise unfit(texts.filter(mask)[0].as_py(), cast.type)
+            self.count_unfit(mask.true_count)
+        return null_where(mask, cast)
+
+
+def _is_list(kind: pa.DataType) -> bool:
+    return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
+
+
+def _cast_directly(array: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    """The casts that Arrow either makes exactly or refuses."""
+    given = array.type
+    if types.is_integer(given) and types.is_decimal(kind):
+        array = array.cast(pa.decimal128(20, 0))
+        given = array.type
+    if types.is_decimal(given) and types.is_decimal(kind):
+        is_safe = given.precision - given.scale + kind.scale <= MAX_DIGITS  # else it can wrap
+    elif types.is_integer(kind):
+        is_safe = types.is_integer(given) or types.is_decimal(given)
+    elif types.is_floating(kind):
+        is_safe = types.is_integer(given) or given in (pa.float32(), kind)
+    else:
+        is_safe = types.is_timestamp(kind) and (types.is_timestamp(given) or types.is_date(given))
+    return array.cast(kind) if is_safe else None
+
+
+def _is_rounded(numbers: pa.Array, floats: pa.Array) -> pa.Array:
+    """Where the float, in its shortest spelling, is another number."""
+    if types.is_floating(numbers.type):
+        spelt = floats.cast(pa.string()).cast(numbers.type)
+        differs = pc.and_(pc.not_equal(spelt, numbers), pc.not_equal(floats, numbers))
+        return pc.and_(differs, pc.is_finite(numbers))
+    kind = numbers.type if types.is_decimal(numbers.type) else pa.decimal128(20, 0)
+    spelt = parse_text(floats.cast(pa.string()), kind, lambda count: None)
+    return pc.and_(pc.not_equal(spelt, numbers.cast(kind)).fill_null(True), floats.is_valid())

@@ -1,0 +1,223 @@
+"""Reading Hive's delimited text and quoted CSV."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ddbapi.errors import DataError
+from ddbapi.model.definitions import Column, FileTable
+from ddbapi.s3.formats.arrays import CountUnfit, convert_nested, first_failure, make_batch, whole
+from ddbapi.s3.formats.base import Source, Wanted
+from ddbapi.s3.formats.blocks import LINE, Block, TextFile
+from ddbapi.s3.formats.hive_text import parse_field
+from ddbapi.s3.formats.layout import HEADER_LINES, HEADER_MATCH, Layout, read_layout
+from ddbapi.s3.formats.rows import Rows, Splitter
+from ddbapi.s3.formats.text_values import is_suspect, parse_text
+
+_USUAL_DELIMITERS = (b"\t", b"\x01", b",", b";", b"|")
+_FIRST_ROWS = 10
+
+
+def read_delimited(source: Source, table: FileTable, wanted: Wanted) -> Iterator[pa.RecordBatch]:
+    layout = read_layout(table.storage, table.properties)
+    return _Reader(source, layout, table, wanted).batches()
+
+
+def row_blocks(file: TextFile, splitter: Splitter) -> Generator[Block, None, None]:
+    def cut(block: Block) -> int:
+        size = splitter.whole_rows_size(block.data)
+        if size < len(block.data) and not splitter.is_open_row(block.data, size):
+            raise file.error(
+                block.offset + size,
+                "text follows a closing quote. The delimiter may be wrong, a quote may be left"
+                " open, or one within a value is not doubled",
+            )
+        return size
+
+    return file.blocks(cut)
+
+
+def header_names(fields: Sequence[str]) -> list[str]:
+    return [field.strip() or f"_c{position}" for position, field in enumerate(fields)]
+
+
+class _Reader:
+    def __init__(self, source: Source, layout: Layout, table: FileTable, wanted: Wanted) -> None:
+        self._file = TextFile(source, layout)
+        self._splitter = Splitter(layout)
+        self._layout = layout
+        self._columns = wanted.columns
+        self._count_unfit: CountUnfit = wanted.count_malformed if table.is_lenient else None
+        self._declared = [column.name.lower() for column in table.columns]
+        self._names = self._declared  # of the file's fields
+        self._is_clean = True  # so far, Arrow could convert this file by itself
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        with closing(row_blocks(self._file, self._splitter)) as blocks:
+            for number, block in enumerate(blocks):
+                if number == 0:
+                    block = self._read_header(block)
+                    self._check_delimiter(block)
+                # A file of many blocks is worth several cores.
+                yield from self._read_clean(block, use_threads=number > 0) or self._read(block)
+
+    def _names_in(self, line: bytes) -> list[str]:
+        if self._splitter.whole_rows_size(line) < len(line):
+            return []
+        return [name.lower() for name in header_names(self._splitter.fields(line))]
+
+    def _read_header(self, block: Block) -> Block:
+        header, match = self._file.header, self._layout.header_match
+        if header is None:
+            return block
+        names, declared = self._names_in(header), set(self._declared)
+        if not declared.intersection(names) and (line := LINE.search(block.data)):
+            # Blank lines have pushed the header down.
+            if set(pushed := self._names_in(line[0])) == declared:
+                names, block = pushed, Block(block.data[line.end() :], block.offset + line.end())
+        if match == "names":
+            if not names or not declared.issuperset(names) or len(set(names)) < len(names):
+                raise self._file.error(
+                    block.offset - 2,
+                    f"the header has ({', '.join(names)}), but the table's columns are"
+                    f" ({', '.join(self._declared)})",
+                )
+            self._names = names
+        elif match is None and names != self._declared and sorted(names) == sorted(declared):
+            raise self._file.error(
+                block.offset - 2,
+                f"the header has the table's columns in another order. Set '{HEADER_MATCH}' to"
+                " 'names' to follow the header, or to 'position' to ignore it",
+            )
+        return block
+
+    def _check_delimiter(self, block: Block) -> None:
+        """With a wrong delimiter every row would just seem to lack its last fields."""
+        rows = self._splitter.rows(block.data, _FIRST_ROWS)
+        widest, width = pc.max(rows.widths).as_py() or 0, len(self._names)
+        if not 0 < widest < width:
+            return
+        for other in _USUAL_DELIMITERS:
+            counts = {text.count(other) + 1 for text in rows.texts.to_pylist() if text.strip()}
+            fits = counts == {width} or (widest == 1 and min(counts, default=1) > 1)
+            if fits and other not in self._layout.separators[:3]:
+                raise self._file.error(
+                    block.offset + rows.offsets[0].as_py(),
+                    f"the fields seem to be separated by {other.decode()!r}, but the table's"
+                    f" delimiter is {self._layout.delimiter.decode()!r}",
+                )
+
+    def _position(self, column: Column) -> int:
+        """Past the last field for a column that the header lacks."""
+        name = column.name.lower()
+        return self._names.index(name) if name in self._names else len(self._names)
+
+    def _read_clean(self, block: Block, use_threads: bool) -> list[pa.RecordBatch]:
+        """One pass of Arrow's reader, or nothing if the block needs more care."""
+        first = self._splitter.rows(block.data, limit=1).widths.to_pylist()
+        if not self._is_clean or not first or first[0] > len(self._names):
+            return []
+        if first[0] == 1 < len(self._names):  # lines of spaces could pass for rows
+            return []
+        types = {
+            position: column.type if self._arrow_reads(column.type, block.data) else pa.binary()
+            for column in self._columns
+            if (position := self._position(column)) < first[0]
+        }
+        try:
+            table = self._splitter.split(block.data, first[0], types, use_threads)
+        except pa.ArrowInvalid:
+            self._is_clean = False
+            return []
+        if any(is_suspect(chunk) for column in table.columns for chunk in column.chunks):
+            return []
+        return [self._convert(table, block)]
+
+    def _arrow_reads(self, kind: pa.DataType, data: bytes) -> bool:
+        if pa.types.is_integer(kind):
+            return b"x" not in data and b"X" not in data  # it would take 0xFF for a number
+        if kind == pa.string():
+            layout = self._layout
+            return bool(layout.quote) or not layout.escape or layout.escape not in data
+        return not (pa.types.is_nested(kind) or pa.types.is_decimal(kind) or kind == pa.binary())
+
+    def _read(self, block: Block) -> list[pa.RecordBatch]:
+        """Read rows of any widths, each width apart, and keep all fields as bytes at first."""
+        rows = self._rows(block)
+        if not len(rows.texts):
+            return []
+        too_wide = pc.greater(rows.widths, len(self._names))
+        if too_wide.true_count:
+            if self._count_unfit is None:
+                raise self._too_wide(block, rows, pc.index(too_wide, True).as_py())
+            self._count_unfit(too_wide.true_count)
+        types = {self._position(column): pa.binary() for column in self._columns}
+        types.pop(len(self._names), None)
+        parts = [
+            self._splitter.split_rows(rows.texts.filter(pc.equal(rows.widths, width)), width, types)
+            for width in sorted(rows.widths.unique().to_pylist())
+        ]
+        table = pa.concat_tables(parts)
+        if len(parts) > 1:
+            table = table.take(pc.sort_indices(pc.sort_indices(rows.widths)))
+        return [self._convert(table, block)]
+
+    def _rows(self, block: Block) -> Rows:
+        rows = self._splitter.rows(block.data)
+        is_lone = pc.equal(rows.widths, 1)
+        if len(self._names) == 1 or not is_lone.true_count:
+            return rows
+        is_blank = pc.and_(is_lone, pc.match_substring_regex(rows.texts, r"^[ \t\x1a]*$"))
+        return Rows(*(part.filter(pc.invert(is_blank)) for part in rows))
+
+    def _too_wide(self, block: Block, rows: Rows, row: int) -> DataError:
+        text, delimiter = rows.texts[row].as_py(), self._layout.delimiter
+        if b'"' in text and not self._layout.quote:
+            cause = "Delimited text has no quoting: declare quoted files with OpenCSVSerde"
+        elif text.endswith(delimiter):
+            cause = f"The line ends in {delimiter.decode()!r}: declare one more column for that"
+        else:
+            cause = f"A value may hold {delimiter.decode()!r}, or the table may lack a column"
+        return self._file.error(
+            block.offset + rows.offsets[row].as_py(),
+            f"there are {rows.widths[row].as_py()} fields for {len(self._names)} columns. {cause}",
+        )
+
+    def _convert(self, table: pa.Table, block: Block) -> pa.RecordBatch:
+        arrays, found = [], set(table.column_names)
+        for column in self._columns:
+            if (name := str(self._position(column))) not in found:
+                arrays.append(pa.nulls(table.num_rows, column.type))
+            elif (fields := whole(table[name])).type != pa.binary():
+                arrays.append(fields)
+            else:
+                try:
+                    arrays.append(self._parse(fields, column.type))
+                except DataError as error:
+                    raise self._unfit(block, column, fields) from error
+        return make_batch(self._columns, arrays, table.num_rows)
+
+    def _parse(self, fields: pa.Array, kind: pa.DataType) -> pa.Array:
+        if self._layout.quote:
+            return parse_text(fields, kind, self._count_unfit)
+        return convert_nested(
+            fields,
+            kind,
+            lambda part, count: parse_field(part, kind, self._layout, count),
+            self._count_unfit,
+        )
+
+    def _unfit(self, block: Block, column: Column, fields: pa.Array) -> DataError:
+        row, error = first_failure(fields, lambda part: self._parse(part, column.type))
+        problem, text = f"in column {column.name}, {error}", fields[row].as_py() or b""
+        if text.strip(b'" ').lower() == column.name.lower().encode():
+            problem += f". This looks like a header: count the lines to skip in '{HEADER_LINES}'"
+        elif text.startswith(b'"') and not self._layout.quote:
+            problem += ". Delimited text has no quoting: declare quoted files with OpenCSVSerde"
+        elif text.lower() in (b"null", b"\\n", b"na", b"n/a", b"none", b"-"):
+            problem += ". If it stands for NULL, name it in 'serialization.null.format'"
+        return self._file.error(block.offset + self._rows(block).offsets[row].as_py(), problem)

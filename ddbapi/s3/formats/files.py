@@ -1,0 +1,83 @@
+"""Reading and writing one file of a table, whatever its format."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import pyarrow as pa
+
+from ddbapi.errors import NotSupportedError
+from ddbapi.model.definitions import Column, FileTable, Format, Storage
+from ddbapi.s3.formats.base import FileWriter, Sink, Source, Wanted
+from ddbapi.s3.formats.columnar import read_orc, read_parquet
+from ddbapi.s3.formats.compression import SUFFIXES, choose_codec
+from ddbapi.s3.formats.delimited import read_delimited
+from ddbapi.s3.formats.inference import infer_table
+from ddbapi.s3.formats.json_lines import read_json
+from ddbapi.s3.formats.layout import check_columns, read_layout
+from ddbapi.s3.formats.parquet_writer import ParquetWriter
+from ddbapi.s3.formats.text_writers import TextWriter
+
+__all__ = [
+    "check_storage",
+    "choose_codec",
+    "file_suffix",
+    "infer_table",
+    "open_writer",
+    "read_file",
+]
+
+_READERS = {
+    Format.TEXT: read_delimited,
+    Format.CSV: read_delimited,
+    Format.JSON: read_json,
+    Format.PARQUET: read_parquet,
+    Format.ORC: read_orc,
+}
+_WRITTEN = {Format.TEXT: "", Format.CSV: ".csv", Format.JSON: ".json", Format.PARQUET: ".parquet"}
+
+
+def read_file(source: Source, table: FileTable, wanted: Wanted) -> Iterator[pa.RecordBatch]:
+    return _READERS[table.storage.format](source, table, wanted)
+
+
+def open_writer(
+    sink: Sink,
+    columns: Sequence[Column],
+    storage: Storage,
+    properties: Mapping[str, str],
+    codec: str | None,
+) -> FileWriter:
+    _check_writable(storage)
+    _check(columns, storage, properties)
+    if storage.format is Format.PARQUET:
+        return ParquetWriter(sink, columns, codec)
+    return TextWriter(sink, columns, storage.format, read_layout(storage, properties), codec)
+
+
+def file_suffix(storage: Storage, codec: str | None) -> str:
+    _check_writable(storage)
+    is_wrapped = storage.format is not Format.PARQUET
+    return _WRITTEN[storage.format] + (SUFFIXES[codec] if codec and is_wrapped else "")
+
+
+def check_storage(table: FileTable) -> None:
+    """Raise ProgrammingError for a definition whose files could not be read or written."""
+    _check(table.columns, table.storage, table.properties)
+    if table.storage.format in _WRITTEN:
+        choose_codec(table.storage, table.properties, {})
+
+
+def _check(columns: Sequence[Column], storage: Storage, properties: Mapping[str, str]) -> None:
+    if storage.format in (Format.TEXT, Format.CSV):
+        check_columns(read_layout(storage, properties), columns)
+    elif storage.format is Format.JSON:
+        read_layout(storage, properties)
+
+
+def _check_writable(storage: Storage) -> None:
+    if storage.format not in _WRITTEN:
+        raise NotSupportedError(
+            f"{storage.format.name} files can be read but not written. Write Parquet, JSON, CSV or"
+            " delimited text."
+        )

@@ -1,0 +1,141 @@
+"""How a table's text is laid out, from its serde and table properties."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from ddbapi.errors import ProgrammingError
+from ddbapi.model.definitions import Column, Format, Storage
+from ddbapi.model.hive_types import hive_name
+
+HEADER_LINES = "skip.header.line.count"
+HEADER_MATCH = "ddbapi.header"
+_LEVELS = 8  # Hive's separators are the bytes 1 to 8
+_DELIMITER_KEYS = (
+    ("field.delim", "serialization.format"),
+    ("collection.delim", "colelction.delim"),
+    ("mapkey.delim",),
+)
+# Properties that would change what is read, each with the values that change nothing.
+_NOT_CARRIED_OUT = {
+    "skip.footer.line.count": ("0",),
+    "line.delim": ("\n", "\r\n", "10"),
+    "serialization.last.column.takes.rest": ("false",),
+    "timestamp.formats": ("",),
+    "case.insensitive": ("true",),
+    "dots.in.keys": ("false",),
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    separators: tuple[bytes, ...] = (b",",)  # between fields, then within ever deeper collections
+    quote: bytes = b""  # only CSV has one
+    escape: bytes = b""
+    null: bytes = b""
+    header_lines: int = 0
+    header_match: str | None = None  # "names" or "position"
+    encoding: str = "utf-8"
+
+    @property
+    def delimiter(self) -> bytes:
+        return self.separators[0]
+
+
+def read_layout(storage: Storage, properties: Mapping[str, str]) -> Layout:
+    """As in Hive, a table property may stand in for a serde property."""
+    options = {key.lower(): value for key, value in {**storage.serde, **properties}.items()}
+    for key, value in options.items():
+        if key.startswith("mapping.") or value.lower() not in _NOT_CARRIED_OUT.get(
+            key, (value.lower(),)
+        ):
+            raise ProgrammingError(f"The property '{key}'={value!r} is not supported.")
+    quote = escape = b""
+    null = options.get("serialization.null.format", "\\N" if storage.format is Format.TEXT else "")
+    separators: tuple[bytes, ...] = (b",",)
+    if storage.format is Format.CSV:
+        separators = (_character(options, ("separatorChar", "field.delim"), b","),)
+        quote = _character(options, ("quoteChar",), b'"')
+        if options.get("escapechar") not in ("", "\0", quote.decode()):
+            escape = _character(options, ("escapeChar",), b"\\")
+    elif storage.format is Format.TEXT:
+        keys = [*_DELIMITER_KEYS, *[()] * (_LEVELS - len(_DELIMITER_KEYS))]
+        separators = tuple(_character(options, k, bytes([n])) for n, k in enumerate(keys, 1))
+        escape = _character(options, ("escape.delim",), b"")
+    lines, match = _header(options)
+    return Layout(separators, quote, escape, null.encode(), lines, match, _encoding(options))
+
+
+def _character(options: Mapping[str, str], keys: Sequence[str], default: bytes) -> bytes:
+    for key in keys:
+        if (value := options.get(key.lower())) is None:
+            continue
+        text = chr(int(value)) if re.fullmatch("[0-9]{1,3}", value) else value
+        if len(text) != 1 or not text.isascii() or text in "\0\r\n":
+            raise ProgrammingError(
+                f"'{key}' must be one ASCII character, or its code, and not NUL or a line break."
+                f" It is {value!r}."
+            )
+        return text.encode()
+    return default
+
+
+def _header(options: Mapping[str, str]) -> tuple[int, str | None]:
+    count, match = options.get(HEADER_LINES, "0").strip(), options.get(HEADER_MATCH)
+    if not re.fullmatch("[0-9]{1,6}", count):
+        raise ProgrammingError(f"'{HEADER_LINES}' must be a number of lines, not {count!r}.")
+    if match not in (None, "names", "position"):
+        raise ProgrammingError(f"'{HEADER_MATCH}' must be 'names' or 'position', not {match!r}.")
+    if match == "names" and not int(count):
+        raise ProgrammingError(f"'{HEADER_MATCH}'='names' needs a header: set '{HEADER_LINES}'.")
+    return int(count), match
+
+
+def _encoding(options: Mapping[str, str]) -> str:
+    name = options.get("serialization.encoding", "utf-8")
+    try:
+        "".encode(name)  # refuses codecs that are not for text
+    except (LookupError, ValueError) as error:
+        raise ProgrammingError(f"'serialization.encoding' names no encoding: {name!r}.") from error
+    return codecs.lookup(name).name
+
+
+def check_columns(layout: Layout, columns: Sequence[Column]) -> None:
+    """Refuse columns that delimited text or CSV cannot keep apart."""
+    levels = 1
+    for name, kind in columns:
+        levels = max(levels, 1 + _depth(kind))
+        if levels > len(layout.separators):
+            raise ProgrammingError(
+                f"The column {name} is {hive_name(kind)}, which is nested too deeply for"
+                f" {'CSV' if layout.quote else 'delimited text'}. Use JSON or Parquet."
+            )
+    marks = [*layout.separators[:levels], *filter(None, (layout.quote, layout.escape))]
+    for mark in marks:
+        if marks.count(mark) > 1:
+            raise ProgrammingError(
+                f"{mark.decode()!r} has two roles. Delimiters, the quote and the escape character"
+                " must all differ."
+            )
+    if any(mark in layout.null for mark in (*layout.separators[:levels], b"\r", b"\n")):
+        raise ProgrammingError("'serialization.null.format' holds a delimiter or a line break.")
+    if layout.escape.isalnum():
+        raise ProgrammingError("The escape character cannot be a letter or a digit.")
+
+
+def _depth(kind: pa.DataType) -> int:
+    if pa.types.is_map(kind):
+        return 2 + max(_depth(kind.key_type), _depth(kind.item_type))
+    if pa.types.is_list(kind):
+        return 1 + _depth(kind.value_type)
+    return 1 + max(_depth(member.type) for member in kind) if pa.types.is_struct(kind) else 0
+
+
+def pattern_of(marks: bytes) -> bytes:
+    """These bytes as both Python's and Arrow's regular expressions take them literally."""
+    return b"".join(b"\\x%02x" % byte for byte in marks)
