@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import base64
+import functools
 import re
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -12,6 +14,7 @@ import pyarrow as pa
 from ddbapi.errors import DataError
 from ddbapi.model.definitions import Column, FileTable, PartitionValues
 from ddbapi.model.hive_types import hive_name
+from ddbapi.s3.formats.text_values import parse_text
 
 DEFAULT_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _ESCAPED = re.compile(r"""[\x00-\x1f\x7f"#%'*/:=?\\{\[\]^]""")
@@ -44,6 +47,8 @@ def stored_value(text: str | None) -> str | None:
 
 def value_texts(values: pa.Array) -> list[str | None]:
     """How a column's values are spelt as partition values."""
+    if pa.types.is_binary(values.type):
+        return [base64.b64encode(value).decode() if value else None for value in values.to_pylist()]
     texts: list[Any] = values.cast(pa.string()).to_pylist()
     if pa.types.is_timestamp(values.type):
         texts = [text and text.rstrip("0").rstrip(".") for text in texts]
@@ -57,9 +62,8 @@ def typed_values(columns: Sequence[Column], values: PartitionValues, subject: st
     typed = []
     for (name, kind), text in zip(columns, values, strict=True):
         try:
-            is_text = text is None or kind == pa.string()
-            typed.append(stored_value(text) if is_text else value_texts(_parse(text, kind))[0])
-        except (ValueError, DataError) as error:
+            typed.append(_usual_spelling(text, kind))
+        except DataError as error:
             raise DataError(
                 f"{subject} has the value {text!r} for {name}, which is not a valid "
                 f"{hive_name(kind)}."
@@ -67,8 +71,11 @@ def typed_values(columns: Sequence[Column], values: PartitionValues, subject: st
     return tuple(typed)
 
 
-def _parse(text: str | None, kind: pa.DataType) -> pa.Array:
-    return pa.array([text], pa.string()).cast(kind)
+@functools.lru_cache(maxsize=4096)
+def _usual_spelling(text: str | None, kind: pa.DataType) -> str | None:
+    if text is None or kind == pa.string():
+        return stored_value(text)
+    return value_texts(parse_text(pa.array([text], pa.string()), kind))[0]
 
 
 def _escape(text: str) -> str:

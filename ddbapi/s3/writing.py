@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -43,13 +44,13 @@ def write_table(
     """Each batch has the table's columns, then the partition columns that are not `static`."""
     stores.at(table.location)
     targets = _Targets(table, static, overwrite, known)
-    suffix = file_suffix(table, codec)
+    suffix = file_suffix(table.storage, codec)
     write_id, numbers = markers.new_id(), itertools.count()
     uploader = Uploader(stores)
 
     def open_file(folder: str) -> tuple[FileWriter, PartSink]:
         sink = uploader.open(folder + markers.data_name(write_id, next(numbers), suffix))
-        return open_writer(table, sink, codec), sink
+        return open_writer(sink, table.columns, table.storage, table.properties, codec), sink
 
     rows = 0
     try:
@@ -103,6 +104,7 @@ class _Targets:
         self._known: dict[Hashable, list[Partition]] = {}
         for partition in known if self._names else ():
             self._known.setdefault(self._key(partition.values), []).append(partition)
+        self._by_location = sorted(known, key=_location)
         if all(name in self._static for name in self._names):
             self._folder(())  # it is replaced, or registered, even if no row comes
 
@@ -152,8 +154,11 @@ class _Targets:
                 f"To overwrite {folder} would delete everything under it, and it is the root of "
                 "a bucket or a file system, or a home folder. Write to a folder below it."
             )
-        others = (p for k, spellings in self._known.items() if k != key for p in spellings)
-        if other := next((p for p in others if p.location.startswith(folder)), None):
+        start = bisect.bisect_left(self._by_location, folder, key=_location)
+        inside = itertools.takewhile(
+            lambda partition: partition.location.startswith(folder), self._by_location[start:]
+        )
+        if other := next((p for p in inside if self._key(p.values) != key), None):
             name = partition_path(self._table.partition_columns, other.values)
             raise ProgrammingError(
                 f"To overwrite {folder} would also delete the partition {name}, at "
@@ -163,6 +168,10 @@ class _Targets:
     def _key(self, values: PartitionValues) -> Hashable:
         table = self._table
         return typed_values(table.partition_columns, values, f"A partition of {table.name}")
+
+
+def _location(partition: Partition) -> str:
+    return partition.location
 
 
 def _groups(keys: list[pa.Array]) -> Iterator[tuple[PartitionValues, pa.Array | None]]:
