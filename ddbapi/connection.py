@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 from ddbapi import errors
 from ddbapi.cursor import Cursor, DictRow, TupleRow
 from ddbapi.options import Options
+from ddbapi.state import ConnectionState
 
 if TYPE_CHECKING:
-    from ddbapi.aws.account import Account
     from ddbapi.sql.parameters import Parameters
 
 
@@ -42,7 +42,7 @@ class Connection:
         self.closed = False
         self._lock = threading.Lock()
         self._cursors: weakref.WeakSet[Cursor[Any]] = weakref.WeakSet()
-        self._opened: Account | None = None
+        self._state = ConnectionState(options)
 
     @overload
     def cursor(self, *, as_dict: Literal[False] = False) -> Cursor[TupleRow]: ...
@@ -51,7 +51,7 @@ class Connection:
     def cursor(self, *, as_dict: bool = False) -> Cursor[Any]:
         """A new cursor. With `as_dict`, its rows are dicts keyed by column name."""
         self._check_open()
-        cursor: Cursor[Any] = Cursor(self, self._account, as_dict)
+        cursor: Cursor[Any] = Cursor(self, self._state, as_dict)
         with self._lock:
             self._cursors.add(cursor)
         return cursor
@@ -61,11 +61,11 @@ class Connection:
         return self.cursor().execute(operation, parameters)
 
     def commit(self) -> None:
-        """Statements only read, so there is never anything to commit."""
+        """Every statement takes effect at once, so there is nothing to commit."""
         self._check_open()
 
     def rollback(self) -> None:
-        """Statements only read, so there is never anything to undo."""
+        """Every statement takes effect at once, so this undoes nothing."""
         self._check_open()
 
     def close(self) -> None:
@@ -85,11 +85,3 @@ class Connection:
     def _check_open(self) -> None:
         if self.closed:
             raise errors.InterfaceError("The connection is closed.")
-
-    def _account(self) -> Account:
-        from ddbapi.aws.account import open_account
-
-        account = self._opened
-        if account is None or not account.is_usable:
-            account = self._opened = open_account(self.options)
-        return account

@@ -13,11 +13,11 @@ if TYPE_CHECKING:
     import pandas
     import pyarrow
 
-    from ddbapi.aws.account import Account
     from ddbapi.connection import Connection
     from ddbapi.execute.result import Result
     from ddbapi.execute.run import Run
     from ddbapi.sql.parameters import Parameters
+    from ddbapi.state import ConnectionState
 
 TupleRow = tuple[Any, ...]
 DictRow = dict[str, Any]
@@ -49,14 +49,13 @@ class Cursor(Generic[Row]):
 
     lastrowid = None
 
-    def __init__(
-        self, connection: Connection, account: Callable[[], Account], as_dict: bool
-    ) -> None:
+    def __init__(self, connection: Connection, state: ConnectionState, as_dict: bool) -> None:
         self.connection = connection
         self.arraysize = 1
         self.stats = Stats()
         self.closed = False
-        self._account = account
+        self._state = state
+        self._written = -1
         self._as_dict = as_dict
         self._run: Run | None = None
         self._result: Result | None = None
@@ -69,8 +68,10 @@ class Cursor(Generic[Row]):
 
     @property
     def rowcount(self) -> int:
-        """The rows in the result; -1 for a long one, until its end has been reached."""
-        return -1 if self._result is None or self._result.size is None else self._result.size
+        """The rows written, or in the result: -1 for a long one, until its end is reached."""
+        if self._result is None:
+            return self._written
+        return -1 if self._result.size is None else self._result.size
 
     @property
     def rownumber(self) -> int | None:
@@ -84,11 +85,16 @@ class Cursor(Generic[Row]):
         self._check_open()
         self._release()
         self._result = self._failure = None
+        self._written = -1
         self.stats = Stats()
         if not isinstance(operation, str):
             raise ProgrammingError(f"A statement is text, not {type(operation).__name__}.")
-        run = self._run = Run(self.connection.options, self._account, self.stats)
+        run = self._run = Run(self._state, self.stats)
         result = self._guarded(lambda: execute(run, operation, parameters))
+        if result is None or isinstance(result, int):
+            self._written = -1 if result is None else result
+            self._release()
+            return self
         if self._as_dict and len(set(result.names)) < len(result.names):
             self._release()
             raise ProgrammingError("Rows as dicts need distinct column names. Add aliases.")
@@ -102,8 +108,8 @@ class Cursor(Generic[Row]):
         self._check_open()
         self._release()
         self._result = None
-        for parameters in seq_of_parameters:
-            self.execute(operation, parameters)
+        counts = [self.execute(operation, given)._written for given in seq_of_parameters]
+        self._written = -1 if -1 in counts else sum(counts)
         return self
 
     def fetchone(self) -> Row | None:
@@ -187,7 +193,7 @@ class Cursor(Generic[Row]):
         if self._failure:
             raise self._failure  # what follows a failure must never look like the end of the rows
         if self._result is None:
-            raise ProgrammingError("There is no result to fetch. Execute a statement first.")
+            raise ProgrammingError("There is no result to fetch. Execute a query first.")
         return self._result
 
     def _rows(self, count: int | None) -> list[Row]:

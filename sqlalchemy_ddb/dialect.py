@@ -10,6 +10,9 @@ from sqlalchemy.engine import URL, Connection, default
 
 import ddbapi
 
+# Options that reach the host's files, with the values that do not.
+_HOST_OPTIONS = {"allow_local_files": (), "catalog": ("glue", ":memory:")}
+
 
 class DynamoDBDialect(default.DefaultDialect):
     name = "ddb"
@@ -33,6 +36,9 @@ class DynamoDBDialect(default.DefaultDialect):
                     f"{option.name} cannot be in a URL's query, which is not masked in logs. "
                     "Write ddb://key:secret@region, or use connect_args."
                 )
+        for name, harmless in _HOST_OPTIONS.items():
+            if url.query.get(name) not in (None, *harmless):
+                raise exc.ArgumentError(f"{name} reaches this host's files: use connect_args.")
         parts = {
             "region_name": url.host,
             "aws_access_key_id": url.username,

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from ddbapi.cli import demo, sandbox, shop
+from ddbapi.cli import demo, sandbox, shop, story
 from ddbapi.cli.main import main
 from ddbapi.errors import OperationalError
 from tests.support import command
@@ -144,3 +144,10 @@ def test_the_environment_is_restored(dead_url, monkeypatch):
     with sandbox.isolated_aws(dead_url):
         assert "AWS_PROFILE" not in os.environ
     assert os.environ == before
+
+
+def test_the_hive_script_runs_to_its_end(shown):
+    told = shown.text.partition("The EMR workflow")[2]
+    assert told.count("(200 rows written)") == 2
+    december = sum(sale.amount for sale in story.generate()[2025, 12])
+    assert re.search(rf"^12 +{december}$", told, re.M)

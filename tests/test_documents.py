@@ -40,6 +40,8 @@ def orders(make_table):
         ('"to".nowhere', [None] * 3),
         ("\"to\" ->> 'big'", [str(LONG), None, None]),
         ("json_extract_string(lines, '$[0].price')", ["1.5", "0.25", None]),
+        ("len(coalesce(words, []))", [2, 0, 0]),
+        ("coalesce(words, ['x'])", [["z", "y"], ["x"], ["x"]]),
         ("len(lines)", [2, 1, 0]),
         ('len("to")', [4, 1, None]),
         ("CAST(words AS VARCHAR)", ['["z","y"]', None, None]),
@@ -103,6 +105,7 @@ def test_equal_documents_group_whatever_their_key_order(con, make_table):
     [
         ("SELECT id FROM {t} ORDER BY lines", ddbapi.DataError, "a document"),
         ('SELECT unnest("to") FROM {t}', ddbapi.DataError, "json_keys"),
+        ("SELECT coalesce(lines[0], {{'qty': 0}}) FROM {t}", ddbapi.DataError, "struct"),
         ("SELECT tags[0] FROM {t}", ddbapi.ProgrammingError, "counted from 1"),
         ("SELECT words[0:1] FROM {t}", ddbapi.NotSupportedError, "list_slice"),
         ("SELECT to_json(list(lines)) FROM {t}", ddbapi.NotSupportedError, "documents"),

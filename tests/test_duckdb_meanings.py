@@ -157,6 +157,8 @@ SELECT * FROM generate_series(DATE '2026-01-01', DATE '2026-01-03', INTERVAL 1 D
 SELECT count(*) FROM (SELECT * FROM sales USING SAMPLE 5 ROWS)
 SELECT count(*) FROM (SELECT * FROM sales WHERE paid LIMIT 5)
 SELECT amount * 2, amount / 4, amount + n, round(amount), CASE WHEN paid THEN amount ELSE 0 END FROM sales
+SELECT list(name ORDER BY name)[1], list(name ORDER BY name)[2:3] FROM people
+SELECT -n AS n FROM sales WHERE person = 'p2' ORDER BY (n) LIMIT 2
 SELECT name.upper(), people.name.lower() FROM people
 """.strip().splitlines()
 

@@ -25,7 +25,7 @@ def tables(make_table):
         "SELECT name FROM {o} LEFT JOIN {c} ON id = customer WHERE total % 393 IN (7, 8)",
         "SELECT name FROM {c} WHERE id IN (SELECT customer FROM {o} WHERE rush)",
         "SELECT (SELECT name FROM {c} WHERE id = customer) FROM {o} WHERE rush",
-        "SELECT name FROM {c} c WHERE EXISTS (SELECT 1 FROM {o} o WHERE o.customer = c.id AND rush)",
+        "SELECT name FROM {c} c WHERE EXISTS (SELECT 1 FROM {o} WHERE customer = c.id AND rush)",
         "SELECT name FROM (VALUES (7), (8), (NULL)) v(n) JOIN {c} ON id = 'c' || n",
         "SELECT name FROM (SELECT customer AS id FROM {o} WHERE rush) JOIN {c} USING (id)",
         "SELECT name FROM unnest(['m7', 'm8']) u(m) JOIN {c} ON mail = m",

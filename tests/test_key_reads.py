@@ -204,3 +204,50 @@ def test_a_replaced_table_is_described_again(con, make_table):
     assert rows(con, f"SELECT n FROM {table} WHERE id = 'a'") == [(1,)]
     make_table([{"n": 2, "id": "a"}], key="n", name=table)
     assert rows(con, f"SELECT n FROM {table} WHERE id = 'a'") == [(2,)]
+
+
+def test_a_key_used_as_a_condition(con, events):
+    assert values(con, f"SELECT sk FROM {events} WHERE pk = 'p' AND sk AND sk < 3") == [1, 2]
+    assert values(con, f"SELECT sk FROM {events} WHERE pk = 'p' AND NOT sk") == [0]
+
+
+def test_many_composite_keys(con, proxy, events):
+    keys = [(pk, sk) for pk in "pq" for sk in range(5, 150)]
+    listed = ", ".join(["(?, ?)"] * len(keys))
+    for members, given in ((f"({listed})", [part for key in keys for part in key]), ("?", [keys])):
+        assert (
+            len(rows(con, f"SELECT v + 1 FROM {events} WHERE (pk, sk) IN {members}", given)) == 10
+        )
+    assert operations(proxy) == {"BatchGetItem"}
+
+
+def test_a_list_in_one_placeholder_of_in_is_an_error(con, proxy, events):
+    with pytest.raises(ddbapi.ProgrammingError, match=r"Write IN \? without"):
+        con.execute(f"SELECT * FROM {events} WHERE pk IN (?)", [["p"]])
+    assert proxy.reads() == []
+
+
+@pytest.mark.parametrize(
+    ("sql", "expected", "items_read"),
+    [
+        ("SELECT sk FROM (FROM {t} WHERE pk = 'p' ORDER BY sk DESC) LIMIT 2", [9, 8], 2),
+        (
+            "SELECT a.sk FROM {t} a LEFT JOIN range(3) r ON r.range = a.v "
+            "WHERE pk = 'p' ORDER BY a.sk DESC LIMIT 1",
+            [9],
+            1,
+        ),
+        (
+            "SELECT sk FROM (SELECT *, row_number() OVER (PARTITION BY pk ORDER BY sk DESC) r "
+            "FROM {t}) WHERE pk = 'p' AND r = 2 AND sk < 9",
+            [8],
+            10,
+        ),
+        ("SELECT * FROM (SELECT pk, count(*) FROM {t} GROUP BY 1) LIMIT 0", [], 0),
+        ("SELECT v FROM {t} WHERE pk LIKE 'p' AND sk = 1", [10], 1),
+        ("SELECT v FROM {t} WHERE pk = 'p' AND sk = 1 AND begins_with(pk, 'p')", [10], 1),
+    ],
+)
+def test_what_tools_write_still_reads_little(con, events, sql, expected, items_read):
+    cursor = con.execute(sql.format(t=events))
+    assert ([row[0] for row in cursor], cursor.stats.items_read) == (expected, items_read)

@@ -4,6 +4,7 @@ import datetime
 import enum
 import os
 import pickle
+import signal
 import threading
 import time
 import uuid
@@ -167,7 +168,7 @@ def test_parameters_are_values(con, given, expected):
 
 
 def test_placeholders_go_by_the_text_and_not_inside_strings(con, table):
-    sql = f"WITH w AS (SELECT ? a) SELECT '?:x', ?::INT, a, id /* ? */ FROM w, {table} WHERE id > ? ORDER BY ?, id LIMIT ?"  # noqa: E501
+    sql = f"WITH w AS (SELECT ? a) SELECT '?:x', ?::INT, a, id /* ? */ FROM w, {table} WHERE id > ? ORDER BY id * ? LIMIT ?"  # noqa: E501
     assert rows(con, sql, (1, "2", 2, 1, 1)) == [("?:x", 2, 1, 3)]
     assert rows(con, "SELECT :a + :a, :from", {"a": 1, "from": 2, "unused": 0}) == [(2, 2)]
 
@@ -247,3 +248,21 @@ def test_a_forked_child_gets_its_own_client_and_engine(con, table):
         finally:
             os._exit(1)
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 10
+
+
+ENDLESS = "SELECT sum(hash(a.range * b.range)) FROM range(1000000) a, range(1000000) b"
+
+
+def test_ctrl_c_stops_the_engine(con):
+    threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        con.execute(ENDLESS)
+    assert rows(con, "SELECT 1") == [(1,)]
+
+
+def test_closing_a_connection_stops_another_threads_statement(con):
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(con.execute, ENDLESS)
+        time.sleep(0.3)
+        con.close()
+        assert isinstance(running.exception(), ddbapi.OperationalError)

@@ -60,6 +60,10 @@ def test_sql_reaches_only_tables(con, proxy, tmp_path, sql):
         ("SELECT 'open", "Syntax error"),
         ("SELECT ‘a’", "typographic quotes"),  # noqa: RUF001
         ("SELECT '\udcff'", "not valid Unicode"),
+        ("SELECT 1e", "no number"),
+        ("SELECT * REPLACE (range) FROM range(1)", "AS name"),
+        ("SELECT * FROM range(1) LIMIT WHERE false", "LIMIT needs"),
+        ("SELECT 1 a0, " + ", ".join(f"a{n} + a{n} a{n + 1}" for n in range(40)), "subquery"),
         ("SELECT nothing", "no column nothing"),
         ("SELECT no_such(1)", "no_such does not exist"),
         ("SELECT 1 UNION SELECT 1, 2", "different numbers of columns"),
@@ -67,7 +71,7 @@ def test_sql_reaches_only_tables(con, proxy, tmp_path, sql):
         ("SELECT 1 FROM range(1) a JOIN range(1) b", "ON or USING"),
         ("SELECT " + "(" * 3000 + "1" + ")" * 3000, "nested too deeply"),
     ],
-    ids=range(13),
+    ids=lambda value: ascii(value[:20]),
 )
 def test_bad_sql(con, sql, message):
     with pytest.raises(ddbapi.ProgrammingError, match=message):
@@ -96,3 +100,17 @@ def test_a_bad_value_is_a_data_error(con):
     with pytest.raises(ddbapi.DataError, match="Could not convert string 'x'") as raised:
         con.execute("SELECT CAST('x' AS INT)")
     assert "LINE" not in str(raised.value)
+
+
+def test_generated_sql_may_nest_deeply(con):
+    nested = "0"
+    for level in range(60):
+        nested = f"(CASE WHEN {level} = 0 THEN 7 ELSE {nested} END)"
+    assert rows(con, f"SELECT {nested}, {' + '.join(['1'] * 400)}") == [(7, 400)]
+
+
+def test_a_mistyped_function_costs_no_scan(con, proxy, make_table):
+    table = make_table([{"id": n} for n in range(150)])
+    with pytest.raises(ddbapi.ProgrammingError, match="summ does not exist"):
+        con.execute(f"SELECT summ(id) FROM {table}")
+    assert proxy.reads() == []

@@ -28,3 +28,9 @@ def test_a_secret_is_refused_where_it_would_not_be_masked():
     with pytest.raises(sa.exc.ArgumentError, match="not masked") as raised:
         sa.create_engine("ddb://?aws_secret_access_key=hush")
     assert "hush" not in str(raised.value)
+
+
+@pytest.mark.parametrize("option", ["allow_local_files=true", "catalog=/srv/catalog.db"])
+def test_a_url_cannot_reach_the_hosts_files(option):
+    with pytest.raises(sa.exc.ArgumentError, match="connect_args"):
+        sa.create_engine(f"ddb://?{option}")

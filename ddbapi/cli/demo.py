@@ -6,14 +6,16 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from inspect import cleandoc
 from textwrap import indent
-from typing import TextIO
+from typing import Any, TextIO
 
 import boto3
 
 import ddbapi
-from ddbapi.cli import shop
+from ddbapi.cli import shop, story
 from ddbapi.cli.output import write_table
 from ddbapi.cli.sandbox import isolated_aws, ministack
+
+_SERVICES: Any = ("s3", "dynamodb")
 
 QUERIES = {
     "A whole key is one look-up": """
@@ -56,6 +58,13 @@ Loaded two tables. Neither is declared to ddbapi: it finds their keys and column
 Costs are given as items read and requests, because the emulator's read units are not realistic.
 """
 
+_STORY = """
+=== The EMR workflow, without a cluster
+
+S3 holds thirteen months of sales as tab-separated files. This Hive script imports one month into
+DynamoDB, queries both, joins them, and exports the month again.
+"""
+
 _ENDING = """
 The emulator has stopped, and its data is gone. To query your own account:
 
@@ -68,6 +77,15 @@ def run(out: TextIO) -> None:
         for number, (title, sql) in enumerate(QUERIES.items(), 1):
             out.write(f"\n=== {number}. {title}\n\n")
             _show(con, cleandoc(sql).rstrip(), out)
+        out.write(_STORY)
+        for statement in story.SCRIPT:
+            out.write(f"\n{statement.rstrip(';')};\n")
+            cursor = con.execute(statement)
+            if cursor.description:
+                out.write("\n")
+                write_table(cursor, out)
+            elif cursor.rowcount >= 0:
+                out.write(f"({cursor.rowcount:,} rows written)\n")
     out.write(_ENDING)
 
 
@@ -75,11 +93,12 @@ def run(out: TextIO) -> None:
 def _shop(out: TextIO) -> Iterator[ddbapi.Connection]:
     """A connection to a loaded emulator, with no way to an AWS account while it lasts."""
     with ministack() as url, isolated_aws(url):
-        print(f"Started ministack, a DynamoDB emulator, at {url}.", file=out, flush=True)
+        print(f"Started ministack, an AWS emulator, at {url}.", file=out, flush=True)
         customers, orders = shop.generate()
         shop.load(boto3.Session().resource("dynamodb", endpoint_url=url), customers, orders)
+        story.load(*(boto3.Session().client(name, endpoint_url=url) for name in _SERVICES))
         out.write(_INTRODUCTION.format(customers=len(customers), orders=len(orders)))
-        with closing(ddbapi.connect(endpoint_url=url)) as con:
+        with closing(ddbapi.connect(endpoint_url=url, catalog=":memory:")) as con:
             con.execute("SELECT 1")  # loads the engine, which is no part of a query's cost
             yield con
 

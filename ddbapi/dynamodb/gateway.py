@@ -11,6 +11,7 @@ import msgspec
 
 from ddbapi.aws import failures
 from ddbapi.aws.requests import Action, Requests
+from ddbapi.dynamodb.throughput import Limit
 from ddbapi.errors import OperationalError
 
 _METHODS = {
@@ -21,6 +22,7 @@ _METHODS = {
     "Query": "query",
     "Scan": "scan",
 }
+_FULL_PAGE_UNITS = 128.0
 WireKey = dict[str, dict[str, Any]]
 _NO_ITEMS = msgspec.Raw(b"[]")
 
@@ -62,20 +64,33 @@ class Gateway:
     def __init__(self, requests: Requests) -> None:
         self.requests = requests
         self.account = requests.account
+        self.limits: dict[tuple[str, str | None], Limit] = {}  # by table and index
+        self._page_units = _FULL_PAGE_UNITS
         self._client = self.account.client("dynamodb")
 
     def call(
         self, action: str, table: str, params: Mapping[str, Any], *, metadata: bool = False
     ) -> Reply:
         doing = Action("dynamodb", action, table and f"table {table}", metadata)
+        limit = None if metadata else self.limits.get((table, params.get("IndexName")))
+        is_paged = action in ("Scan", "Query")
+        keys = _key_count(params.get("RequestItems", {})) or 1
+        settle = limit(self._page_units if is_paged else keys) if limit else None
+        used = 0.0
         try:
             reply = self.requests.send(doing, lambda: self._attempt(action, params))
+            used = reply.capacity_units
         except msgspec.DecodeError as error:
             raise OperationalError(
                 f"The reply to {action} is not DynamoDB's. Check endpoint_url."
             ) from error
+        finally:
+            if settle:
+                settle(used)
+        if is_paged and not metadata:
+            self._page_units = used
         items = 0 if metadata else reply.scanned_count or reply.count or len(reply.found())
-        self.requests.count(read_units=reply.capacity_units, items_read=items)
+        self.requests.count(read_units=used, items_read=items)
         return reply
 
     def _attempt(self, action: str, params: Mapping[str, Any]) -> Reply:

@@ -12,10 +12,11 @@ from ddbapi.dynamodb.gateway import Gateway
 from ddbapi.dynamodb.pages import Page
 from ddbapi.errors import ProgrammingError
 from ddbapi.model.paths import show_name
-from ddbapi.model.tables import NO_SAMPLE, Index, Key, KeySchema, Outline, Sample, Table
+from ddbapi.model.tables import NO_SAMPLE, Capacity, Index, Key, KeySchema, Outline, Sample, Table
 from ddbapi.model.values import Tagged
 
 _SAMPLE_ITEMS = 100
+_ON_DEMAND_UNITS = 40_000
 _MAX_KEY_BYTES = {"HASH": 2048, "RANGE": 1024}
 _TABLE_NAME = re.compile(r"[\w.-]{1,255}|arn:[\w.:/-]{1,1020}", re.ASCII)
 
@@ -42,7 +43,7 @@ def sample_table(gateway: Gateway, table: Table) -> Sample:
     )
 
 
-def sample_at_hand(gateway: Gateway, table: Table) -> Sample:
+def cached_sample(gateway: Gateway, table: Table) -> Sample:
     return gateway.account.samples.peek((table.name, table.identity)) or NO_SAMPLE
 
 
@@ -78,7 +79,18 @@ def _describe(gateway: Gateway, name: str) -> Table:
         for index in facts.get(kind) or ()
     ]
     identity = f"{facts.get('TableId')} {facts.get('CreationDateTime')}"
-    return Table(name, identity, keys, tuple(indexes), facts.get("TableSizeBytes") or 0)
+    return Table(
+        name, identity, keys, tuple(indexes), facts.get("TableSizeBytes") or 0, _capacity(facts)
+    )
+
+
+def _capacity(facts: Mapping[str, Any]) -> Capacity:
+    def units(kind: str) -> float:
+        provisioned = (facts.get("ProvisionedThroughput") or {}).get(f"{kind}CapacityUnits")
+        most = (facts.get("OnDemandThroughput") or {}).get(f"Max{kind}RequestUnits", -1)
+        return float(provisioned or (most if most > 0 else _ON_DEMAND_UNITS))
+
+    return Capacity(units("Read"), units("Write"))
 
 
 def _key_schema(facts: Mapping[str, Any], tags: Mapping[str, str]) -> KeySchema:
@@ -102,6 +114,7 @@ def _index(
         ready=facts.get("IndexStatus", "ACTIVE") == "ACTIVE" and not facts.get("Backfilling"),
         attributes=None if projection.get("ProjectionType") == "ALL" else held,
         size_bytes=facts.get("IndexSizeBytes") or 0,
+        capacity=_capacity(facts),
     )
 
 

@@ -14,6 +14,7 @@ from ddbapi.engine.conversions import (
     groupable,
     sort_key_of,
 )
+from ddbapi.engine.hive import hive_function
 from ddbapi.engine.plain import pass_through
 from ddbapi.engine.values import (
     NOT_CONSTANT,
@@ -65,7 +66,7 @@ class CallSyntax:
                 call.arguments.append(self._value(argument.expression))
             else:
                 call.arguments.append(self._value(argument))
-        return self._expressions.calls.translate(call)
+        return hive_function(call, self._expressions) or self._expressions.calls.translate(call)
 
     def comprehension(self, node: Node) -> Value:
         items = self._value(node.args["iterator"])

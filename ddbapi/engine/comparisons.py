@@ -20,6 +20,7 @@ from ddbapi.model.types import Role
 from ddbapi.sql.operators import MIRRORED
 
 _Pair = tuple[str, str]
+_ROWS_WORTH_A_JOIN = 100  # DuckDB takes quadratic time to plan a long chain of ORs
 _ORDERINGS = ("<", "<=", ">", ">=")
 
 
@@ -38,6 +39,21 @@ def is_among(subject: Value, members: Sequence[Value]) -> str:
         a, b = align(subject, "=", member)
         groups[a].append(b)
     tests = [f"({a}) IN ({', '.join(group)})" for a, group in groups.items()]
+    return f"({' OR '.join(tests) or 'FALSE'})"
+
+
+def is_among_rows(subjects: Sequence[Value], rows: Sequence[Sequence[Value]]) -> str:
+    groups = defaultdict(list)
+    tests = []
+    for row in rows:
+        pairs = [align(a, "=", b) for a, b in zip(subjects, row, strict=True)]
+        if len(rows) > _ROWS_WORTH_A_JOIN and all(
+            v.constant not in (None, NOT_CONSTANT) for v in row
+        ):
+            groups[tuple(a for a, _ in pairs)].append(f"({', '.join(b for _, b in pairs)})")
+        else:
+            tests.append(f"({' AND '.join(f'({a}) = ({b})' for a, b in pairs)})")
+    tests += (f"({', '.join(key)}) IN (VALUES {', '.join(group)})" for key, group in groups.items())
     return f"({' OR '.join(tests) or 'FALSE'})"
 
 
@@ -68,7 +84,7 @@ def align(left: Value, operator: str, right: Value) -> _Pair:
         return left.sql, right.sql
     elif left.kind is Kind.BINARY and isinstance(right.constant, str):
         raise DataError(f"{left.label} is binary. Compare it with bytes, or cast the text to BLOB.")
-    elif left.kind is Kind.BOOLEAN and right.constant in (0, 1) and operator not in _ORDERINGS:
+    elif left.kind is Kind.BOOLEAN and _means_boolean(right) and operator not in _ORDERINGS:
         raise DataError(f"{left.label} holds booleans. Compare it with true or false.")
     elif Kind.BINARY in kinds and operator in _ORDERINGS and Kind.TEXT in kinds:
         raise DataError(f"Cannot order {left.label} against binary: some of its values are text.")
@@ -76,11 +92,17 @@ def align(left: Value, operator: str, right: Value) -> _Pair:
     return align(left, operator, right)
 
 
+def _means_boolean(value: Value) -> bool:
+    """Whether a constant is one that DuckDB would cast to a boolean, and that is not its text."""
+    spelt = str(value.constant)
+    return spelt not in ("true", "false") and spelt.lower() in ("0", "1", "t", "f", "true", "false")
+
+
 def _numbers(left: Value, operator: str, right: Value) -> _Pair:
     number = constant_number(right)
     if Role.DIGITS in (left.role, right.role):
         return number_key(left), number_key(right)
-    if number is not None and left.is_stored:
+    if number is not None and (left.is_stored or left.declared):
         return _with_constant(left, operator, right, number)
     if left.shape and right.shape and left.type != right.type:
         both = left.shape.numbers | right.shape.numbers

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
-from ddbapi.engine.comparisons import align, compare, is_among
+from ddbapi.engine.comparisons import align, compare, is_among, is_among_rows
 from ddbapi.engine.conversions import (
     as_text,
     element_of,
@@ -95,13 +95,25 @@ class Conditions:
     def _membership(self, subject: Node, members: list[Node] | Node) -> str:
         if isinstance(members, list):
             if isinstance(subject, exp.Tuple):
-                return f"({' OR '.join(self.comparison(subject, '=', row) for row in members)})"
+                return self._among_rows(
+                    subject, [list(map(self._operand, _row(r))) for r in members]
+                )
             return is_among(self._operand(subject), list(map(self._operand, members)))
         if id(members) in self._context.tree.subqueries:
             return self._quantified(subject, "=", "ANY", members)
         if is_constant(members) and isinstance(given := self._context.constant(members), list):
-            return is_among(self._operand(subject), list(map(self._expressions.parameter, given)))
+            parameter = self._expressions.parameter
+            if isinstance(subject, exp.Tuple):
+                rows = [row if isinstance(row, list) else [row] for row in given]
+                return self._among_rows(subject, [list(map(parameter, row)) for row in rows])
+            return is_among(self._operand(subject), list(map(parameter, given)))
         return self._expressions.calls.contains(self._value(members), self._operand(subject)).sql
+
+    def _among_rows(self, subject: Node, rows: list[list[Value]]) -> str:
+        subjects = list(map(self._operand, subject.expressions))
+        if any(len(row) != len(subjects) for row in rows):
+            raise ProgrammingError(f"Each row after IN must have {len(subjects)} values.")
+        return is_among_rows(subjects, rows)
 
     def _quantified(self, left: Node, operator: str, quantifier: str, members: Node) -> str:
         subjects = list(map(self._operand, _row(left)))

@@ -10,6 +10,7 @@ from dataclasses import replace
 from decimal import Decimal
 
 from ddbapi.engine.database import ISO_MOMENT
+from ddbapi.engine.documents import Documents
 from ddbapi.engine.literals import literal
 from ddbapi.engine.values import (
     DOCUMENT_TYPE,
@@ -19,6 +20,7 @@ from ddbapi.engine.values import (
     exact_digits,
     unfit,
 )
+from ddbapi.errors import DataError
 from ddbapi.model.numbers import MAX_DIGITS, number_text, parse_number, sort_key
 from ddbapi.model.types import NULL_TYPE, Role, Shape
 from ddbapi.model.values import to_json
@@ -121,6 +123,10 @@ def unify(values: Sequence[Value]) -> tuple[list[Value], Value | None]:
     if not present:
         return list(values), Value("", NULL_TYPE, shape=Shape())
     kinds = {value.kind for value in present}
+    if kinds == {Kind.DOCUMENT, Kind.LIST}:
+        return unify(list(map(Documents().as_list, values)))
+    if Kind.DOCUMENT in kinds and kinds & {Kind.OTHER, Kind.MOMENT}:
+        raise DataError("A document cannot share a column with a struct or a date. Use its paths.")
     stored = [value for value in present if value.is_stored]
     shape = None
     if len(stored) == len(present):

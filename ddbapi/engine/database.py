@@ -57,7 +57,14 @@ _NOISE = re.compile(
     r"^[A-Z][\w ]* Error: |\s*(LINE \d+:|Candidate (functions|macros):|Possible solutions).*",
     re.DOTALL,
 )
+
+
+class UnknownFunction(errors.ProgrammingError):
+    """DuckDB has no function or type of that name."""
+
+
 _ERROR_CLASSES: list[tuple[Any, type[errors.Error]]] = [
+    (duckdb.CatalogException, UnknownFunction),
     (duckdb.PermissionException | duckdb.NotSupportedError, errors.NotSupportedError),
     (duckdb.InvalidInputException | duckdb.DataError, errors.DataError),
     (duckdb.ProgrammingError, errors.ProgrammingError),
@@ -112,14 +119,16 @@ class _Database:
 class Session:
     """One statement's connection to DuckDB. Its views and tables are its own."""
 
-    def __init__(self, memory_bytes: int) -> None:
-        with _lock, _translated_errors():
+    def __init__(self, memory_bytes: int, check: Callable[[], None]) -> None:
+        """`check` raises what went wrong in an Arrow stream, which DuckDB gives only as text."""
+        self._check = check
+        with _lock, _translated_errors(check):
             if memory_bytes not in _databases:
                 _databases[memory_bytes] = _Database(memory_bytes)
             self._connection = _databases[memory_bytes].connection.cursor()
 
     def register(self, name: str, arrow_stream: object) -> None:
-        with _translated_errors():
+        with _translated_errors(self._check):
             self._connection.register(name, arrow_stream)
 
     def type_of(self, query: str) -> str:
@@ -133,25 +142,30 @@ class Session:
 
         return _types.get(query, probe)
 
+    def bind(self, query: str) -> None:
+        """Check a query without running it."""
+        with _translated_errors(self._check):
+            self._relation(query)
+
     def keep(self, name: str, query: str) -> None:
         """Run a query once, into a temporary table."""
-        with _translated_errors():
+        with _translated_errors(self._check):
             self._relation(query)
             self._connection.execute(f"CREATE TEMPORARY TABLE {name} AS {query}")
 
     def table(self, query: str) -> pa.Table:
-        with _translated_errors():
+        with _translated_errors(self._check):
             return self._relation(query).to_arrow_table()
 
     def stream(self, query: str) -> tuple[list[Any], pa.Schema, Iterator[pa.RecordBatch]]:
         """DuckDB's type for each column, and the result."""
-        with _translated_errors():
+        with _translated_errors(self._check):
             relation = self._relation(query)
             types = relation.types
             reader = relation.to_arrow_reader(_BATCH_ROWS)
 
         def batches() -> Iterator[pa.RecordBatch]:
-            with _translated_errors():
+            with _translated_errors(self._check):
                 yield from reader
 
         return types, reader.schema, batches()
@@ -161,7 +175,9 @@ class Session:
             self._connection.interrupt()
 
     def close(self) -> None:
-        self._connection.close()
+        # Another thread may still be in a query, which has been interrupted and will let go.
+        with contextlib.suppress(duckdb.Error):
+            self._connection.close()
 
     def _relation(self, query: str) -> duckdb.DuckDBPyRelation:
         statements = self._connection.extract_statements(query)
@@ -171,13 +187,16 @@ class Session:
 
 
 @contextlib.contextmanager
-def _translated_errors() -> Iterator[None]:
+def _translated_errors(check: Callable[[], None]) -> Iterator[None]:
     try:
         yield
     except duckdb.Error as error:
+        check()
         found = (ours for theirs, ours in _ERROR_CLASSES if isinstance(error, theirs))
-        raise next(found, errors.InternalError)(_NOISE.sub("", str(error))) from error
+        advice = " Raise memory_limit." * isinstance(error, duckdb.OutOfMemoryException)
+        raise next(found, errors.InternalError)(_NOISE.sub("", str(error)) + advice) from error
     except (OSError, pa.ArrowException) as error:
+        check()
         # Past its first rows, DuckDB's errors come through Arrow, as text.
         operational = str(error).startswith(("INTERRUPT", "Out of Memory", "IO Error"))
         kind = errors.OperationalError if operational else errors.DataError

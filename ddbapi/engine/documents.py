@@ -10,7 +10,6 @@ import operator
 from collections.abc import Callable
 from dataclasses import replace
 
-from ddbapi.engine.database import Session
 from ddbapi.engine.literals import text_literal
 from ddbapi.engine.stored import Each, Origin, Steps, pointer
 from ddbapi.engine.values import Kind, Value, stored_value, unfit
@@ -39,9 +38,6 @@ def _deeper(origins: _Origins, steps: Steps) -> _Origins:
 
 
 class Documents:
-    def __init__(self, session: Callable[[], Session]) -> None:
-        self._session = session
-
     def path(self, document: Value, steps: Path) -> Value:
         steps = self._spelt_as_stored(document, steps)
         label = document.label + show_path(("_", *steps))[1:]
@@ -68,7 +64,7 @@ class Documents:
         """SQL for a list's elements as tagged JSON, and how to read one of them."""
         if not document.is_document:
             raise unfit(document, "list the elements of")
-        if "M" in self._shape(document.origins).tags:
+        if self.holds_maps(document):
             raise DataError(
                 f"{document.label} holds maps, where a list is needed. "
                 f"json_keys({document.label}) lists a map's keys."
@@ -85,6 +81,13 @@ class Documents:
         element = read("ddb_t")
         sql = f"list_transform({elements}, lambda ddb_t: {element.sql})"
         return element.at(sql, f"{element.type}[]")
+
+    def holds_maps(self, document: Value) -> bool:
+        return "M" in self._shape(document.origins).tags
+
+    def keys(self, document: Value) -> str:
+        """A map's keys, sorted, as the order in which they are stored means nothing."""
+        return f"list_sort(json_keys({tagged_json(document)}, '/M'))"
 
     def length(self, document: Value) -> str:
         tagged = tagged_json(document)
@@ -121,7 +124,7 @@ class Documents:
 
     def _shape(self, origins: _Origins) -> Shape:
         shapes = (
-            table.shape_inside(self._session(), path, steps) if steps else table.shape(path)
+            table.shape_inside(path, steps) if steps else table.shape(path)
             for table, path, steps in origins
         )
         return functools.reduce(operator.or_, shapes, Shape())
@@ -136,7 +139,7 @@ class Documents:
                 keys = {
                     key
                     for table, path, inner in _deeper(document.origins, tuple(spelt))
-                    for key in table.keys_inside(self._session(), path, inner, step)
+                    for key in table.keys_inside(path, inner, step)
                 }
                 if len(keys) > 1 and step not in keys:
                     raise ProgrammingError(

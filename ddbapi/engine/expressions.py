@@ -17,6 +17,7 @@ from ddbapi.engine.conversions import (
 )
 from ddbapi.engine.database import Session
 from ddbapi.engine.documents import Documents, has_documents
+from ddbapi.engine.hive.collections import position_from_zero
 from ddbapi.engine.plain import cast, pass_through
 from ddbapi.engine.values import (
     NOT_CONSTANT,
@@ -29,9 +30,9 @@ from ddbapi.engine.values import (
 )
 from ddbapi.errors import NotSupportedError, ProgrammingError
 from ddbapi.model.paths import Path
-from ddbapi.model.types import Shape
+from ddbapi.model.types import NULL_TYPE, Shape
 from ddbapi.sql.dialect import Node, quote_name, show
-from ddbapi.sql.functions import call_name
+from ddbapi.sql.functions import call_name, counts_from_zero, subscript_of
 from ddbapi.sql.names import split_path
 from ddbapi.sql.operators import flatten
 from ddbapi.sql.tree import QueryTree
@@ -48,6 +49,7 @@ class Context(Protocol):
     """What an expression needs of the statement around it."""
 
     tree: QueryTree
+    time_zone: str
 
     def session(self) -> Session: ...
     def constant(self, node: Node) -> Any: ...
@@ -77,7 +79,7 @@ def literal_value(node: Node) -> Any:
 class Expressions:
     def __init__(self, context: Context) -> None:
         self.context = context
-        self.documents = Documents(context.session)
+        self.documents = Documents()
         self.calls = Calls(context.session, self.documents)
         self.variables: dict[int, Value] = {}  # lambdas' parameters, by `id`
         self.syntax = CallSyntax(self)
@@ -107,13 +109,15 @@ class Expressions:
             return self.syntax.call(node)
         return self._other(node)
 
-    def steps_into(self, value: Value, steps: Path) -> Value:
+    def steps_into(self, value: Value, steps: Path, from_zero: bool = False) -> Value:
         for position, step in enumerate(steps):
             if has_documents(value) and value.kind is not Kind.LIST:
                 return self.documents.path(value, steps[position:])
             is_set = value.kind is Kind.LIST and isinstance(step, int)
             if value.kind is Kind.NULL or (value.shape and not is_set):
                 return _ABSENT
+            if from_zero and is_set:
+                step = int(step) + 1
             if step == 0 and value.shape:
                 raise ProgrammingError(
                     f"{value.label} is a set, which is a sorted list counted from 1. "
@@ -134,6 +138,8 @@ class Expressions:
 
     def parameter(self, given: Any) -> Value:
         if isinstance(given, list):
+            if len({type(member) for member in given} & {int, float, Decimal}) > 1:
+                given = [Decimal(repr(m)) if isinstance(m, float) else m for m in given]
             value = self.calls.translate(Call("list_value", list(map(self.parameter, given))))
         elif isinstance(given, dict):
             prefixes = {i: f"{quote_name(name)} := " for i, name in enumerate(given)}
@@ -144,14 +150,15 @@ class Expressions:
         return replace(value, constant=given)
 
     def _path(self, node: Node, base: Node, steps: Path) -> Value:
+        from_zero = counts_from_zero(node)
         if parameter := self.context.tree.variables.get(id(base)):
             inner = tuple(part.name for part in base.parts[1:])  # type: ignore[attr-defined]
-            return self.steps_into(self.variables[id(parameter)], inner + steps)
+            return self.steps_into(self.variables[id(parameter)], inner + steps, from_zero)
         if id(base) in self.context.tree.scopes and call_name(base) != "attribute_exists":
-            return self.steps_into(*self.context.column(node))
+            return self.steps_into(*self.context.column(node), from_zero)
         if isinstance(base, exp.Column):
             raise NotSupportedError(f"{show(base)} can only stand alone in a select list.")
-        return self.steps_into(self.value(base), steps)
+        return self.steps_into(self.value(base), steps, from_zero)
 
     def _subscript(self, value: Value, index: Value) -> Value:
         if has_documents(value) and value.kind is not Kind.LIST:
@@ -191,19 +198,24 @@ class Expressions:
                 conditions, [*results, self.value(default) if default else NULL]
             )
         if isinstance(node, exp.Array):
+            if not node.expressions:
+                return Value("[]", f"{NULL_TYPE}[]")
             if len(node.expressions) == 1 and isinstance(node.expressions[0], exp.Comprehension):
                 return self.syntax.comprehension(node.expressions[0])
             return self.calls.translate(Call("list_value", list(map(self.value, node.expressions))))
         if isinstance(node, exp.Unnest | exp.Explode):
-            items = list(map(self.value, node.expressions or [node.this]))
-            return self.calls.translate(Call("unnest", items))
+            lists = list(map(self.value, node.expressions or [node.this]))
+            return self.calls.translate(Call("unnest", lists))
         if name := _SPELT_OUT.get(type(node)):
             return self.calls.translate(
                 Call(name, [self.value(node.this), self.value(node.expression)])
             )
         if isinstance(node, exp.Bracket) and len(node.expressions) == 1:
             if not isinstance(node.expressions[0], exp.Slice):
-                return self._subscript(self.value(node.this), self.value(node.expressions[0]))
+                items, index = self.value(node.this), self.value(subscript_of(node))
+                if counts_from_zero(node):
+                    index = position_from_zero(items, index)
+                return self._subscript(items, index)
         if isinstance(node, exp.Cast):
             return cast(node, self)
         if isinstance(

@@ -9,10 +9,12 @@ from sqlglot import exp
 from ddbapi.engine.conversions import element_of, unify
 from ddbapi.engine.documents import has_documents
 from ddbapi.engine.expressions import Expressions
+from ddbapi.engine.hive.explode import explode
 from ddbapi.engine.stored import Namer
 from ddbapi.engine.values import Kind, Value, compose, either
 from ddbapi.errors import ProgrammingError
 from ddbapi.sql.dialect import Node, quote_name
+from ddbapi.sql.hive.forms import exploded_by
 
 
 def generate(
@@ -34,6 +36,10 @@ def generate(
         ]
         cells = zip(*(values for values, _ in unified), strict=True)
         sql = f"(VALUES {', '.join('(' + ', '.join(v.sql for v in row) + ')' for row in cells)})"
+    elif function := exploded_by(node):
+        sql, columns = explode(
+            function, expressions.value(node.expressions[0]), places, expressions
+        )
     elif isinstance(node, exp.Unnest):
         items = expressions.value(node.expressions[0])
         if has_documents(items) and items.kind is not Kind.LIST:

@@ -13,6 +13,7 @@ from ddbapi.errors import NotSupportedError, ProgrammingError
 from ddbapi.sql.columns import Output, fixed_prefix, position_error
 from ddbapi.sql.dialect import Node
 from ddbapi.sql.names import Names
+from ddbapi.sql.operators import bare
 
 
 class Keys:
@@ -57,6 +58,9 @@ class Keys:
         return str(position + 1) if key == value.sql else key
 
     def _position(self, node: Node, clause: str) -> int | None:
+        node = bare(node)
+        if clause == "ORDER BY" and isinstance(node, exp.Placeholder):
+            raise ProgrammingError("A parameter is a value, so ORDER BY ? would sort nothing.")
         if isinstance(node, exp.Literal) and node.name.isdigit() and not node.is_string:
             position = int(node.name) - 1
             if fixed_prefix(self._outputs) <= position < len(self._outputs):

@@ -47,7 +47,10 @@ def cast(node: Node, expressions: Expressions) -> Value:
     sql = f"{function}({value.sql} AS {target})"
     if target.startswith(("TIMESTAMP", "DATE")) and value.is_stored and value.kind is Kind.TEXT:
         # DuckDB's own cast drops an offset.
-        sql = f"coalesce(CAST({as_moment(value).sql} AS {target}), {sql})"
+        moment = f"CAST({as_moment(value).sql} AS {target})"
+        if target == "TIMESTAMP_NS":
+            moment = f"CASE WHEN ddb_has_offset({value.sql}) THEN {moment} END"
+        sql = f"coalesce({moment}, {sql})"
     return Value(
         sql, lambda: expressions.context.session().type_of(f"SELECT CAST(NULL AS {target})")
     )

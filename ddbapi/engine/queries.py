@@ -20,6 +20,7 @@ from ddbapi.engine.expressions import Expressions
 from ddbapi.engine.generated import generate
 from ddbapi.engine.keys import Keys
 from ddbapi.engine.stored import Namer, Origin, StoredTable
+from ddbapi.engine.streamed import StreamedTable
 from ddbapi.engine.values import NULL, Kind, Value, compose, either, stored_value
 from ddbapi.errors import NotSupportedError, ProgrammingError
 from ddbapi.model.paths import Path, show_name, show_path
@@ -38,9 +39,12 @@ from ddbapi.sql.tree import (
     SetOperation,
     Source,
     TableUse,
+    Use,
+    is_open,
 )
 
 _RECURSIVE_TYPE_ROUNDS = 4
+_LONGEST_REPEATED_ITEM = 20_000  # characters: each use of an alias writes its expression out again
 
 
 class Relation(NamedTuple):
@@ -60,7 +64,9 @@ class Workspace:
 
     session: Callable[[], Session]
     constant: Callable[[Node], Any]
+    time_zone: str
     tables: dict[TableUse, StoredTable] = field(default_factory=dict)
+    streams: dict[Use, StreamedTable] = field(default_factory=dict)
     # By `id`, the conditions that DynamoDB decided, whose attributes were not read.
     settled: set[int] = field(default_factory=set)
     # Results computed early. They must not be computed again: the rows might differ.
@@ -72,6 +78,7 @@ class Translator:
         self.tree = names.tree
         self.session = workspace.session
         self.constant = workspace.constant
+        self.time_zone = workspace.time_zone
         self.expressions = Expressions(self)
         self._names = names
         self._workspace = workspace
@@ -81,7 +88,7 @@ class Translator:
         self._columns: dict[Source, list[Value]] = {}
         self._ctes: dict[Cte, Relation] = {}
         self._undeclared: dict[Cte, str] = {}
-        self._used: dict[StoredTable, None] = {}
+        self._used: dict[StoredTable | StreamedTable, None] = {}
         self._items: dict[int, Value] = {}
 
     def runnable(self, sql: str) -> str:
@@ -114,8 +121,13 @@ class Translator:
 
     def source(self, source: Source) -> str:
         alias = self._aliases[source] = quote_name(self._namer(source.alias or "subquery"))
-        if isinstance(source, TableUse):
-            table = self._workspace.tables[source]
+        if isinstance(source, Use):
+            table: StoredTable | StreamedTable
+            if is_open(source):
+                table = self._workspace.tables[source]
+            else:
+                table = self._workspace.streams[source]
+                self._columns[source] = table.values(alias)
             self._used[table] = None
             return f"{table.view} AS {alias}"
         if isinstance(source, Generated):
@@ -130,6 +142,9 @@ class Translator:
         self._columns[source] = relation.seen_as(alias)
         return f"({relation.sql}) AS {alias}"
 
+    def columns_of(self, source: Source) -> list[Value]:
+        return self._columns[source]
+
     def field(self, found: Field, steps: Path = ()) -> tuple[Value, Path]:
         """A field's value, or one inside it, and the steps that remain to be taken."""
         if found.merged:
@@ -137,7 +152,7 @@ class Translator:
             merged = compose(self.session, lambda sql: f"coalesce({', '.join(sql)})", sides)
             return (model.at(merged.sql) if model else merged), steps
         assert found.source is not None
-        if not isinstance(found.source, TableUse):
+        if not is_open(found.source):
             return replace(
                 self._columns[found.source][found.position], label=show_name(found.name)
             ), steps
@@ -162,19 +177,21 @@ class Translator:
             return self.field(found.field, found.steps)
         assert isinstance(found.target, Output)
         item = self._output(found.target)
+        if len(item.sql) > _LONGEST_REPEATED_ITEM:
+            raise ProgrammingError("Aliases build on one another too deeply. Use a subquery.")
         return item.at(f"({item.sql})", tagged=item.tagged), found.steps
 
     def exists(self, call: Node) -> str:
         found = self._names.existence_subject(call)
         if found is None:
             return "FALSE"
-        if found.field and isinstance(use := found.field.source, TableUse):
+        if found.field and is_open(use := found.field.source):
             path, table = (found.field.name, *found.steps), self._workspace.tables[use]
             if table.decoded_part(path) == path or not found.steps:
                 return f"coalesce({self._aliases[use]}.{table.column(path, Form.EXISTS)}, FALSE)"
         if not found.steps:
             raise NotSupportedError(
-                "attribute_exists needs the table itself in its FROM clause. "
+                "attribute_exists needs an undeclared table itself in its FROM clause. "
                 "Through a subquery, a missing attribute and a NULL look the same."
             )
         value, steps = self.column(call.expressions[0])

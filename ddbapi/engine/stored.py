@@ -93,8 +93,10 @@ class StoredTable:
         paths: Collection[Path],
         whole: bool,
         sample: Callable[[], Sample],
+        session: Callable[[], Session],
     ) -> None:
         self._sample = sample
+        self._session = session
         self.view = view
         self.spool = spool
         self._paths = paths
@@ -123,11 +125,11 @@ class StoredTable:
             self.column(("",))  # a table needs a column even to be counted
         session.register(self.view, _Stream(self.spool, self._columns))
 
-    def shape_inside(self, session: Session, path: Path, steps: Steps) -> Shape:
+    def shape_inside(self, path: Path, steps: Steps) -> Shape:
         """The shape of the values that lie at `steps` inside the documents at `path`."""
         if (path, steps) not in self._inner_shapes:
-            values = self._values_inside(session, path, steps)
-            found = session.table(
+            values = self._values_inside(path, steps)
+            found = self._session().table(
                 "SELECT DISTINCT split_part(v, '\"', 2), CASE WHEN v LIKE '{\"N\"%' THEN v[7:-3] "
                 f"WHEN v LIKE '{{\"NS\"%' THEN v[9:-4] END FROM ({values}) WHERE v IS NOT NULL"
             )
@@ -136,10 +138,10 @@ class StoredTable:
             self._inner_shapes[path, steps] = Shape(tags, profile_numbers(numbers)[1])
         return self._inner_shapes[path, steps]
 
-    def keys_inside(self, session: Session, path: Path, steps: Steps, like: str) -> list[str]:
+    def keys_inside(self, path: Path, steps: Steps, like: str) -> list[str]:
         """The keys at `steps` that equal `like` ignoring case, here or in the sample."""
-        values = self._values_inside(session, path, steps)
-        found = session.table(
+        values = self._values_inside(path, steps)
+        found = self._session().table(
             f"SELECT DISTINCT k FROM (SELECT unnest(json_keys(v, '/M')) AS k FROM ({values})) "
             f"WHERE lower(k) = lower({text_literal(like)})"
         )
@@ -149,8 +151,8 @@ class StoredTable:
             keys += [like] * (self._sample().find((*path, *inner, like)) is not None)
         return keys
 
-    def _values_inside(self, session: Session, path: Path, steps: Steps) -> str:
-        session.register("ddb_documents", _Stream(self.spool, {(path, Form.TAGGED): "v"}))
+    def _values_inside(self, path: Path, steps: Steps) -> str:
+        self._session().register("ddb_documents", _Stream(self.spool, {(path, Form.TAGGED): "v"}))
         query = "SELECT v FROM ddb_documents"
         for step in steps:
             where = step.value if isinstance(step, Each) else pointer((step,))

@@ -58,6 +58,7 @@ class Value:
     origins: frozenset[Origin] = frozenset()  # of the documents in it
     tagged: str | None = None  # for a mixed value: SQL for its tagged JSON
     constant: Any = NOT_CONSTANT
+    declared: bool = False  # a declared column, whose conditions may have been pushed down
     label: str = "the value"  # for messages
 
     @property
@@ -183,7 +184,8 @@ def unfit(value: Value, doing: str) -> DataError:
     tags = f" ({', '.join(sorted(value.shape.tags))})" if value.shape else ""
     return DataError(
         f"Cannot {doing} {value.label}: it holds values of several types{tags}. Cast it, as in "
-        f"TRY_CAST({value.label} AS DECIMAL(38,9)) or CAST({value.label} AS VARCHAR)."
+        f"TRY_CAST({value.label} AS DECIMAL(38,9)) or CAST({value.label} AS VARCHAR). "
+        "The types are those of every item read, even items that the WHERE then drops."
     )
 
 

@@ -9,12 +9,12 @@ from typing import Any
 import pyarrow as pa
 
 from ddbapi.dynamodb.decoder import PageDecoder
-from ddbapi.dynamodb.metadata import sample_at_hand, sample_table
 from ddbapi.dynamodb.pages import Page
 from ddbapi.dynamodb.splits import Outcome
 from ddbapi.engine.arrays import build_column
 from ddbapi.execute.result import Result, SmallResult
 from ddbapi.execute.run import Run
+from ddbapi.execute.samples import sample_at_hand, sample_of
 from ddbapi.model.numbers import EXACT, number_text
 from ddbapi.model.tables import expected_shape
 from ddbapi.model.types import Role, Shape
@@ -56,7 +56,7 @@ def answer_directly(run: Run, plan: Plan, access: Access, first: Outcome) -> Res
         shape = Shape.of(tagged)
         values.append(list(map(_reader(shape), tagged)))
         if not shape.tags:
-            sample = sample_at_hand(run.gateway, table.table)
+            sample = sample_at_hand(run, table.table)
             shape = expected_shape(table.table, sample, (attribute,))
         shapes.append(shape)
 
@@ -76,7 +76,7 @@ def _columns(
     seen = set(table.table.keys.by_name).union(*items)
     listed = plan.listed or ()
     if absent := {column[1] for column in listed if column} - seen:
-        if not absent.issubset(sample_table(run.gateway, table.table).names):
+        if not absent.issubset(sample_of(run, table.table).names):
             return None
     everything = table.table.in_column_order(seen | absent) if None in listed else ()
     if None in listed and not items and table.sample.names:

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ddbapi.dynamodb.expressions import projected_paths
+from ddbapi.execute.files import prune, registered_partitions
 from ddbapi.execute.preparation import prepare
 from ddbapi.execute.result import Result, SmallResult
 from ddbapi.execute.run import Run
+from ddbapi.execute.tables import Tables
 from ddbapi.model.paths import show_name, show_path
 from ddbapi.model.predicates import ALWAYS, Test, show_value
 from ddbapi.model.reads import KeyRange, Read
 from ddbapi.plan.access import Access, lookup_budget
 from ddbapi.plan.feeds import Feed
-from ddbapi.plan.plan import Plan, TablePlan
+from ddbapi.plan.flow import Stage
+from ddbapi.plan.plan import FilePlan, Plan, TablePlan
 from ddbapi.plan.schedule import next_to_read, ready_feeds
-from ddbapi.sql.dialect import show
+from ddbapi.sql.dialect import Node, show
 from ddbapi.sql.functions import AGGREGATES, calls_any
 from ddbapi.sql.tree import Join, QueryTree, SetOperation
 
@@ -28,7 +31,7 @@ _CLAUSES |= {"order": "ORDER BY", "limit": "LIMIT", "offset": "OFFSET"}
 
 def explain(run: Run, tree: QueryTree) -> Result:
     plan, unread = prepare(run, tree)
-    lines = []
+    lines = [line for files in plan.files for line in _file_lines(run, plan, files)]
     while unread:
         uses = next_to_read(plan, unread, run.options)
         for use in uses:
@@ -42,6 +45,27 @@ def explain(run: Run, tree: QueryTree) -> Result:
         unread = {use: access for use, access in unread.items() if use not in uses}
     lines.append(f"Locally: {', '.join(_local_work(plan)) or 'the select list'}")
     return SmallResult.of_text(["plan"], [(line,) for line in lines])
+
+
+def _file_lines(run: Run, plan: Plan, files: FilePlan) -> Iterator[str]:
+    use, table = files.use, files.use.declared
+    name = show_name(use.table) + f" AS {show_name(use.alias)}" * (use.alias != use.table)
+    yield f"{name}: {table.storage.format.value} files in {table.location}"
+    if table.partition_columns:
+        known = registered_partitions(run, table)
+        tables = Tables(run, plan)
+        kept = prune(run, files, known, tables.names(), tables.workspace)
+        yield f"  partitions: {len(kept):,} of {len(known):,}"
+    columns = [show_name(use.columns[position].name) for position in sorted(files.needs.columns)]
+    yield f"  columns: {', '.join(columns) or 'none, rows are only counted'}"
+    yield from (f"  {line}" for line in _local_conditions(files.stage, files.partition_conditions))
+
+
+def _local_conditions(first: Stage, settled: Sequence[Node]) -> Iterator[str]:
+    for stage in first.certain_stages():
+        for node, _ in stage.conjuncts:
+            if stage.concerns(node) and not any(node is other for other in settled):
+                yield f"checked locally: {textwrap.shorten(show(node), _LONGEST_CONDITION)}"
 
 
 def _count(number: int, noun: str) -> str:
@@ -87,11 +111,7 @@ def _details(plan: TablePlan, access: Access) -> Iterator[str]:
     if access.stop:
         each = " of each key range" * access.stop.per_range
         yield f"stops after: {_count(access.stop.rows, 'row')}{each}"
-    for stage in plan.stage.certain_stages():
-        for node, _ in stage.conjuncts:
-            is_settled = any(node is settled for settled in access.settled)
-            if not is_settled and stage.concerns(node):
-                yield f"checked locally: {textwrap.shorten(show(node), _LONGEST_CONDITION)}"
+    yield from _local_conditions(plan.stage, access.settled)
     for index, reason in access.passed_over.items():
         yield f"index {index} passed over: {reason}"
 

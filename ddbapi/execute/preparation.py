@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ddbapi.dynamodb.expressions import fit_filter
-from ddbapi.dynamodb.metadata import find_table, sample_table
+from ddbapi.dynamodb.metadata import find_table
 from ddbapi.execute.run import Run
+from ddbapi.execute.samples import sample_of
 from ddbapi.model.predicates import ALWAYS, Predicate
 from ddbapi.model.tables import NO_SAMPLE
 from ddbapi.plan.access import Access, choose_access, segment_count
@@ -27,7 +28,7 @@ def prepare(run: Run, tree: QueryTree) -> tuple[Plan, dict[TableUse, Access]]:
         by_table_key = not (read.index or read.segments or read.is_empty)
         if by_table_key and not plan.has_guessed and not (read.ranges and table_plan.needs.late):
             return plan, {use: access}
-    plan = make_plan(tree, tables, tuple(sample_table(run.gateway, table) for table in tables))
+    plan = make_plan(tree, tables, tuple(sample_of(run, table) for table in tables))
     return plan, {use: access_for(run, plan, table_plan) for use, table_plan in plan.tables.items()}
 
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import queue
+import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ddbapi.dynamodb.decoder import PageDecoder
+from ddbapi.dynamodb.pages import Page
 from ddbapi.dynamodb.splits import KeyBatch, Outcome, Split
 from ddbapi.engine.spool import Order, Spool
 from ddbapi.execute.run import Run
@@ -25,8 +25,7 @@ class Job:
     """One read in progress."""
 
     splits: Sequence[Split]
-    decoder: PageDecoder
-    spool: Spool
+    take: Callable[[Order, Page], bool]  # false if no more pages are wanted
     first: Outcome | None = None  # of the only split, if its first request has been sent
     fetch_budget: float = float("inf")  # the items that it may still fetch through an index
 
@@ -44,25 +43,26 @@ class _Task(NamedTuple):
 
 
 def read_fully(run: Run, jobs: Sequence[Job]) -> None:
-    _Crew(run).finish([task for job in jobs for task in _tasks(job)])
+    if jobs:
+        _Crew(run).finish([task for job in jobs for task in _tasks(job)])
 
 
-def read_until(run: Run, job: Job, stop: Stop, is_enough: Callable[[], bool]) -> None:
+def read_until(run: Run, job: Job, spool: Spool, stop: Stop, is_enough: Callable[[], bool]) -> None:
     """Read in rounds that start small and grow, until there are enough rows."""
     waiting = deque(_tasks(job))
     width, page_size = 1, max(stop.rows, _FIRST_FILTERED_PAGE)
     next_check = stop.rows
     while waiting:
         if stop.by_items:
-            page_size = stop.rows - job.spool.size
+            page_size = stop.rows - spool.size
         crew = _Crew(run, page_size if page_size <= _LARGEST_LIMITED_PAGE else None, pause=True)
         crew.finish([waiting.popleft() for _ in range(min(width, len(waiting)))])
         waiting.extendleft(sorted(crew.paused, key=lambda task: task.order, reverse=True))
-        if waiting and job.spool.size >= next_check:
+        if waiting and spool.size >= next_check:
             if stop.by_items or is_enough():
                 return
             # Each check goes over all that was read, so they must grow further apart.
-            next_check = job.spool.size + job.spool.size // 4 + 1
+            next_check = spool.size + spool.size // 4 + 1
         width, page_size = min(2 * width, _THREADS), 4 * page_size
 
 
@@ -88,27 +88,39 @@ class _Crew:
             self._finish_on_threads(tasks)
 
     def _finish_on_threads(self, tasks: list[_Task]) -> None:
-        # A task's followers are queued before it ends, so an empty queue means all are done.
-        futures: queue.SimpleQueue[Future[None]] = queue.SimpleQueue()
-        ended: queue.SimpleQueue[Future[None]] = queue.SimpleQueue()
-        pool = ThreadPoolExecutor(_THREADS, thread_name_prefix="ddbapi")
+        """The threads are daemons, so that a request which hangs cannot keep the process alive."""
+        ready: queue.SimpleQueue[_Task | None] = queue.SimpleQueue()
+        # Workers report each task that follows, then None for the end of their own, or its error.
+        reports: queue.SimpleQueue[_Task | BaseException | None] = queue.SimpleQueue()
+        threads = unfinished = 0
 
-        def start(task: _Task) -> None:
-            future = pool.submit(self._perform, task, start)
-            futures.put(future)
-            future.add_done_callback(ended.put)
+        def work() -> None:
+            while task := ready.get():
+                try:
+                    self._perform(task, reports.put)
+                    reports.put(None)
+                except BaseException as error:
+                    reports.put(error)
 
+        for task in tasks:
+            reports.put(task)
         try:
-            for task in tasks:
-                start(task)
-            while not futures.empty():
-                futures.get()
-                ended.get().result()
-        except BaseException:
-            self._run.stopped.set()
-            pool.shutdown(wait=False, cancel_futures=True)
+            while unfinished or not reports.empty():
+                report = reports.get()
+                if isinstance(report, BaseException):
+                    raise report
+                unfinished += 1 if report else -1
+                if report:
+                    ready.put(report)
+                if threads < min(unfinished, _THREADS):
+                    threads += 1
+                    threading.Thread(target=work, name="ddbapi", daemon=True).start()
+        except BaseException as error:
+            self._run.fail(error)
             raise
-        pool.shutdown()
+        finally:
+            for _ in range(threads):
+                ready.put(None)
 
     def _perform(self, task: _Task, start: Callable[[_Task], None]) -> None:
         job, split, order = task
@@ -123,4 +135,5 @@ class _Crew:
             (self.paused.append if self._pause else start)(following)
         for number, errand in enumerate(outcome.errands):
             start(_Task(job, errand, (*order, number)))
-        job.spool.add(order, job.decoder.decode(outcome.page))
+        if not job.take(order, outcome.page):
+            job.fetch_budget = -1

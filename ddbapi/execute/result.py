@@ -18,6 +18,8 @@ _ROWS_AT_ONCE = 4096
 class Result:
     """Rows are made from Arrow a block at a time, as they are asked for."""
 
+    floats = False  # whether its columns come from an undeclared table's `*`
+
     def __init__(
         self,
         names: Sequence[str],
@@ -76,17 +78,17 @@ class Result:
         return self._public(arrays).schema
 
     def batch(self) -> pa.RecordBatch | None:
-        raw = self._raw_batch()
+        raw = self.raw_batch()
         return None if raw is None else self._public(raw.columns)
 
     def dataframe(self) -> Any:
-        table = pa.Table.from_batches(iter(self._raw_batch, None), self._raw_schema())
+        table = pa.Table.from_batches(iter(self.raw_batch, None), self._raw_schema())
         return to_dataframe(table.rename_columns(list(self.names)), self._duckdb_types)
 
     def _raw_schema(self) -> pa.Schema:
         return self._schema
 
-    def _raw_batch(self) -> pa.RecordBatch | None:
+    def raw_batch(self) -> pa.RecordBatch | None:
         self.look_ahead(1)
         if not self._waiting:
             return None
@@ -138,7 +140,7 @@ class SmallResult(Result):
     def _raw_schema(self) -> pa.Schema:
         return self._arrow().schema
 
-    def _raw_batch(self) -> pa.RecordBatch | None:
+    def raw_batch(self) -> pa.RecordBatch | None:
         rest = self._arrow().slice(self.position)
         self.position += rest.num_rows
         return rest if rest.num_rows else None

@@ -2,29 +2,38 @@
 
 from __future__ import annotations
 
+import functools
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
 from sqlglot import exp
 
-from ddbapi.aws.account import Account
 from ddbapi.aws.requests import Requests
+from ddbapi.catalog.base import Catalog
+from ddbapi.catalog.opening import open_catalog
 from ddbapi.dynamodb.gateway import Gateway
+from ddbapi.dynamodb.throughput import limit_for
 from ddbapi.engine.database import Session
 from ddbapi.engine.expressions import literal_value
 from ddbapi.engine.queries import Translator, Workspace
 from ddbapi.engine.spool import Storage
 from ddbapi.engine.values import NOT_CONSTANT
-from ddbapi.errors import DatabaseError, OperationalError
+from ddbapi.errors import DatabaseError, OperationalError, ProgrammingError
 from ddbapi.execute.conversion import python_values
+from ddbapi.model.definitions import DEFAULT_DATABASE, Definition, MappedTable, Name
+from ddbapi.model.reads import Read
 from ddbapi.model.stats import Stats
-from ddbapi.options import Options
+from ddbapi.model.tables import Table
+from ddbapi.s3.stores import Stores
 from ddbapi.sql.dialect import Node
 from ddbapi.sql.names import Names
 from ddbapi.sql.operators import bare
+from ddbapi.sql.parameters import Parameters
+from ddbapi.sql.statements import SelectStatement
 from ddbapi.sql.tree import QueryTree
+from ddbapi.state import ConnectionState
 
 # Types whose Python values say exactly what DuckDB computed.
 _FAITHFUL_TYPES = (
@@ -33,21 +42,36 @@ _FAITHFUL_TYPES = (
 )
 
 
+TIME_ZONE = "hive.local.time.zone"
+
+
 class Run:
-    def __init__(self, options: Options, account: Callable[[], Account], stats: Stats) -> None:
-        self.options = options
+    def __init__(self, state: ConnectionState, stats: Stats) -> None:
+        self.state = state
+        self.options = state.options
+        self.settings = state.settings  # SET replaces them, so these stay as they are
+        self.dialect = self.settings["dialect"]
         self.stats = stats
         self.stopped = threading.Event()  # tells the requests in flight to end
+        self.given: Parameters | None = None
+        self._parameters: Mapping[str, Any] = {}
         self._cancelled = False
-        self.parameters: Mapping[str, Any] = {}
-        self._account = account
+        self._failure: BaseException | None = None
         self._session: Session | None = None
         self._storage: Storage | None = None
         self._constants: dict[int, Any] = {}
 
     @cached_property
+    def catalog(self) -> Catalog:
+        return open_catalog(self.options, self.requests, self.state.catalog_state)
+
+    @cached_property
+    def stores(self) -> Stores:
+        return Stores(self.requests, self.options.allow_local_files)
+
+    @cached_property
     def requests(self) -> Requests:
-        return Requests(self._account, self.stats, self.stopped)
+        return Requests(self.state.account, self.stats, self.stopped)
 
     @cached_property
     def gateway(self) -> Gateway:
@@ -60,14 +84,44 @@ class Run:
 
     def session(self) -> Session:
         self.check()
-        self._session = self._session or Session(self.options.memory_limit // 2)
+        self._session = self._session or Session(self.options.memory_limit // 2, self.check)
         return self._session
+
+    def qualified(self, name: Name) -> Name:
+        return Name(name.table.lower(), (name.database or self.state.database).lower())
+
+    def define(self, name: Name) -> Definition | None:
+        return self.catalog.get(self.qualified(name))
+
+    def existing_database(self, database: str | None) -> str:
+        database = (database or self.state.database).lower()
+        if database != DEFAULT_DATABASE and database not in self.catalog.databases():
+            raise ProgrammingError(f"There is no database {database}. SHOW DATABASES lists them.")
+        return database
+
+    def analysis(self, table: Table) -> str | None:
+        return self.catalog.analysis(table.name)
+
+    def bind(self, statement: SelectStatement) -> QueryTree:
+        """Give a query the caller's parameters and the catalog's definitions."""
+        self._parameters = statement.placeholders.bind(self.given)
+        return statement.tree(self.define)
+
+    def limit_reads(self, read: Read, declared: MappedTable | None) -> None:
+        settings = {**self.settings, **declared.properties} if declared else self.settings
+        for index in {None, read.index}:
+            limit = limit_for(self.requests, "read", read.table, index, settings)
+            self.gateway.limits[read.table.name, index.name if index else None] = limit
+
+    def workspace(self, tree: QueryTree) -> Workspace:
+        constant = functools.partial(self.constant, tree)
+        return Workspace(self.session, constant, self.settings.get(TIME_ZONE, "UTC"))
 
     def constant(self, tree: QueryTree, node: Node) -> Any:
         """The value of an expression without columns, computed once; or `NOT_CONSTANT`."""
         node = bare(node)
         if isinstance(node, exp.Placeholder):
-            return self.parameters[node.name]
+            return self._parameters[node.name]
         if (value := literal_value(node)) is not NOT_CONSTANT:
             return value
         if id(node) not in self._constants:
@@ -76,14 +130,29 @@ class Run:
         return self._constants[id(node)]
 
     def check(self) -> None:
+        if self._failure and not self._cancelled:
+            raise self._failure
         if self._cancelled:
             raise OperationalError("The statement was cancelled.")
 
+    def check_running(self) -> None:
+        """Rows that end because the statement was stopped must not pass for all of them."""
+        if self.stopped.is_set():
+            self.check()
+            self.requests.check()
+
+    def fail(self, error: BaseException) -> None:
+        """Stop the other threads. The first error is the cause; theirs only follow from it."""
+        if not self.stopped.is_set():
+            self._failure = error
+            self.stopped.set()
+
     def restart(self) -> None:
         """Allow requests again after a failure. Those from before it stay stopped."""
+        self._failure = None
         self.check()
         self.stopped = threading.Event()
-        for opened in ("requests", "gateway"):
+        for opened in ("requests", "gateway", "catalog", "stores"):
             self.__dict__.pop(opened, None)
 
     def cancel(self) -> None:
@@ -100,10 +169,9 @@ class Run:
             self._storage.close()
 
     def _evaluate(self, tree: QueryTree, node: Node) -> Any:
-        workspace = Workspace(self.session, lambda part: self.constant(tree, part))
         names = Names(tree, lambda use: NotImplemented, lambda use: ())
         try:
-            value = Translator(names, workspace).expressions.value(node)
+            value = Translator(names, self.workspace(tree)).expressions.value(node)
             if value.is_stored or not value.type.startswith(_FAITHFUL_TYPES):
                 return NOT_CONSTANT
             types, _, batches = self.session().stream(f"SELECT {value.sql}")

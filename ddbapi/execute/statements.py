@@ -2,72 +2,82 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 from ddbapi.aws.failures import TableMismatch
-from ddbapi.dynamodb.metadata import find_table, list_tables, sample_table
+from ddbapi.dynamodb.metadata import find_table
 from ddbapi.errors import ProgrammingError
+from ddbapi.execute import definitions, inserts, partitions, showing
 from ddbapi.execute.explain import explain
-from ddbapi.execute.result import Result, SmallResult
+from ddbapi.execute.result import Result
 from ddbapi.execute.run import Run
 from ddbapi.execute.select import run_select
-from ddbapi.model.tables import KeySchema, expected_shape
-from ddbapi.sql import statements
-from ddbapi.sql.parameters import Parameters
+from ddbapi.execute.settings import set_or_show, use
+from ddbapi.sql import commands, statements
+from ddbapi.sql.parameters import Parameters, Placeholders
 
-_DESCRIPTION = ["column_name", "column_type", "key", "indexes"]
+# A result, or the number of rows written, or neither.
+Outcome = Result | int | None
+_Handlers = dict[type, Callable[[Run, Any], Outcome]]
+
+_READING: _Handlers = {
+    commands.Set: set_or_show,
+    commands.Use: use,
+    commands.ShowTables: showing.show_tables,
+    commands.ShowDatabases: showing.show_databases,
+    commands.ShowPartitions: partitions.show,
+    commands.ShowCreate: showing.show_create,
+    statements.DescribeTable: showing.describe_table,
+}
+_WRITING: _Handlers = {
+    commands.CreateDatabase: definitions.create_database,
+    commands.CreateTable: definitions.create_table,
+    commands.CreateView: definitions.create_view,
+    commands.Drop: definitions.drop,
+    commands.SetProperties: definitions.set_properties,
+    commands.Analyze: definitions.analyze_table,
+    commands.AddPartitions: partitions.add,
+    commands.DropPartitions: partitions.drop,
+    commands.RepairPartitions: partitions.repair,
+    commands.Insert: inserts.insert,
+    commands.InsertDirectory: inserts.insert_directory,
+}
 
 
-def execute(run: Run, text: str, parameters: Parameters | None) -> Result:
-    statement = statements.parse(text)
-    run.parameters = statement.placeholders.bind(parameters)
-    try:
-        return _execute(run, statement)
-    except ProgrammingError as error:
-        # A table may have been replaced, or have gained an index, since it was described.
-        is_cheap = isinstance(error, TableMismatch) or not run.stats.requests
-        if not (is_cheap and _tables_changed(run, statement)):
-            raise
-    return _execute(run, statement)
-
-
-def _tables_changed(run: Run, statement: statements.Statement) -> bool:
-    run.restart()
-    query = getattr(statement, "query", statement)
-    names = {use.table for use in query.tree.uses} if hasattr(query, "tree") else set()
-    changed = False
-    for name in names:
-        if known := run.gateway.account.tables.forget(name):
-            changed |= find_table(run.gateway, name).structure != known.structure
-    return changed
-
-
-def _execute(run: Run, statement: statements.Statement) -> Result:
+def execute(run: Run, text: str, parameters: Parameters | None) -> Outcome:
+    statement = statements.parse(text, run.dialect)
+    run.given = parameters
     if isinstance(statement, statements.SelectStatement):
-        return run_select(run, statement.tree)
+        return _on_fresh_tables(run, statement, run_select)
     if isinstance(statement, statements.Explain):
-        return explain(run, statement.query.tree)
+        return _on_fresh_tables(run, statement.query, explain)
     if isinstance(statement, statements.DescribeQuery):
-        result = run_select(run, statement.query.tree)
-        columns = zip(result.names, result.type_names, strict=True)
-        return SmallResult.of_text(_DESCRIPTION, [(*column, None, None) for column in columns])
-    if isinstance(statement, statements.DescribeTable):
-        return _describe(run, statement.table)
-    return SmallResult.of_text(["name"], [(name,) for name in list_tables(run.gateway)])
+        return showing.describe_result(_on_fresh_tables(run, statement.query, run_select))
+    if getattr(statement, "query", None) is None:
+        Placeholders().bind(parameters)
+    kind = type(statement)
+    if kind in _WRITING and run.options.read_only:
+        raise ProgrammingError("The connection is read_only, and this statement would write.")
+    return (_READING | _WRITING)[kind](run, statement)
 
 
-def _describe(run: Run, name: str) -> Result:
-    run.gateway.account.tables.forget(name)
-    table = find_table(run.gateway, name)
-    sample = sample_table(run.gateway, table)
-    rows = []
-    for column in table.in_column_order([*table.all_keys, *sample.names]):
-        parts = ((index.name, _part_in(index.keys, column)) for index in table.indexes)
-        indexes = ", ".join(f"{index} ({part})" for index, part in parts if part)
-        column_type = expected_shape(table, sample, (column,)).type_name
-        rows.append((column, column_type, _part_in(table.keys, column), indexes or None))
-    return SmallResult.of_text(_DESCRIPTION, rows)
-
-
-def _part_in(keys: KeySchema, column: str) -> str | None:
-    if column not in keys.by_name:
-        return None
-    return "partition" if keys.by_name[column] in keys.partition else "sort"
+def _on_fresh_tables(
+    run: Run, statement: statements.SelectStatement, work: Callable[[Run, Any], Result]
+) -> Result:
+    """A table may have been replaced, or have lost an index, since it was described."""
+    tree = run.bind(statement)
+    try:
+        return work(run, tree)
+    except ProgrammingError as error:
+        if run.stats.requests and not isinstance(error, TableMismatch):
+            raise
+        run.restart()
+        known = {use.table: run.gateway.account.tables.forget(use.table) for use in tree.uses}
+        fresh = {name: find_table(run.gateway, name) for name, table in known.items() if table}
+        if all(
+            table.structure == getattr(known[name], "structure", None)
+            for name, table in fresh.items()
+        ):
+            raise
+    return work(run, tree)

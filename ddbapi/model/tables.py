@@ -31,6 +31,13 @@ class KeySchema:
         return {key.name: key for key in self.partition + self.sort}
 
 
+class Capacity(NamedTuple):
+    """Units a second."""
+
+    read: float
+    write: float
+
+
 @dataclass(frozen=True)
 class Index:
     name: str
@@ -39,6 +46,7 @@ class Index:
     ready: bool
     attributes: frozenset[str] | None  # None when it holds all of them
     size_bytes: int
+    capacity: Capacity
 
     def holds(self, name: object) -> bool:
         return self.attributes is None or name in self.attributes
@@ -53,6 +61,7 @@ class Table:
     keys: KeySchema
     indexes: tuple[Index, ...]
     size_bytes: int
+    capacity: Capacity
 
     @cached_property
     def all_keys(self) -> Mapping[str, Key]:

@@ -29,6 +29,7 @@ from ddbapi.model.tables import Index, KeySchema
 from ddbapi.model.values import tag_of
 from ddbapi.options import Options
 from ddbapi.plan.conditions import Constants
+from ddbapi.plan.declared import on_attributes
 from ddbapi.plan.keys import KeyPlan, can_be_key, key_value, plan_keys
 from ddbapi.plan.plan import TablePlan
 from ddbapi.sql.dialect import Node
@@ -71,6 +72,9 @@ def choose_access(
     stage = plan.stage
     own = [(conjunct.node, conjunct.condition(constants)) for conjunct in stage.conjuncts]
     onward = [any_of(above.predicate(constants) for above in stage.onward)] if stage.onward else []
+    if declared := plan.use.declared:
+        own = [(node, on_attributes(part, declared)) for node, part in own]
+        onward, fed = ([on_attributes(part, declared) for part in ps] for ps in (onward, fed))
     predicate = all_of([*(part for _, part in own), *onward])
     _refuse_mistyped_keys(plan, predicate)
     if plan.index and plan.index.is_global and options.consistent_read:
@@ -83,7 +87,7 @@ def choose_access(
     if not options.pushdown:
         return Access(replace(read, segments=1, fetches=_needs_fetch(plan, plan.index)))
     rows = _wanted_rows(plan, constants)
-    if rows == 0 or predicate == NEVER:
+    if rows == 0 or predicate == NEVER or wants_no_rows(plan.result_limit, constants):
         return Access(read)
 
     passed_over: dict[str, str] = {}
@@ -106,7 +110,9 @@ def choose_access(
     access = Access(read, settled, passed_over=passed_over)
     if rows is not None and plan.limit:
         by_items = plan.limit.counted_at is None or (plan.limit.only_filters and all_settled)
-        _stop_early(access, plan.limit.order, Stop(rows, by_items and read.filter == ALWAYS))
+        stop = Stop(rows, by_items and read.filter == ALWAYS)
+        if stop.by_items or plan.limit.can_count:
+            _stop_early(access, plan.limit.order, stop)
     return access
 
 
@@ -133,6 +139,10 @@ def _refuse_mistyped_keys(plan: TablePlan, predicate: Predicate) -> None:
                 )
             if key.tag == "B" and isinstance(test.values[0], str):
                 raise ProgrammingError(f"{about} is binary. Give bytes, or cast to BLOB.")
+
+
+def wants_no_rows(limit: Node | None, constants: Constants) -> bool:
+    return limit is not None and type(count := constants(limit)) is int and count == 0
 
 
 def _wanted_rows(plan: TablePlan, constants: Constants) -> int | None:
@@ -252,6 +262,8 @@ def _paths(plan: TablePlan, read: Read, settled: Sequence[Node]) -> tuple[Path, 
     unread = all(id(name) in in_settled for names in needs.paths.values() for name in names)
     if unread and not (read.fetches or needs.watched):
         return ()
+    if plan.use.declared:  # the keys name an item whose value does not fit
+        return tuple(dict.fromkeys([*needs.paths, *((name,) for name in plan.table.keys.by_name)]))
     held = [
         n for n in sorted(needs.watched) if read.fetches or not read.index or read.index.holds(n)
     ]

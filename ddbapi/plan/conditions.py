@@ -14,6 +14,7 @@ from typing import Any
 
 from sqlglot import exp
 
+from ddbapi.errors import ProgrammingError
 from ddbapi.model.paths import Path
 from ddbapi.model.predicates import ALWAYS, NEVER, UNKNOWN, Predicate, Test, all_of, any_of
 from ddbapi.model.values import Scalar, tag_of
@@ -36,15 +37,14 @@ def unknown(_: Constants) -> Predicate:
 def translate(node: Node, subjects: Subjects, negated: bool = False) -> Condition:
     """The items for which `node` may be true, or with `negated`, false. NULL is neither."""
     node = bare(node)
-    negated ^= bool(node.args.get("negate"))
     if isinstance(node, exp.Not):
         return translate(node.this, subjects, not negated)
     if isinstance(node, exp.And | exp.Or):
         parts = [translate(part, subjects, negated) for part in flatten(node, type(node))]
         return _combined(parts, isinstance(node, exp.And) != negated)
     if is_constant(node):
-        negated ^= bool(node.args.get("negate"))
         return lambda constants: _truth(constants(node), negated)
+    negated ^= bool(node.args.get("negate"))
     if found := membership(node):
         return _membership(*found, subjects, negated)
     if operator := COMPARISONS.get(type(node)):
@@ -72,6 +72,17 @@ def equals_any(path: Path, values: Sequence[Any]) -> Predicate:
         else:
             by_tag.setdefault(tag_of(scalar), {})[scalar] = None
     return any_of([*(Test(path, "in", tuple(group)) for group in by_tag.values()), *others])
+
+
+def equals_any_row(paths: Sequence[Path], rows: Any) -> Predicate:
+    if not all(paths) or not isinstance(rows, list):
+        return UNKNOWN
+    if not all(isinstance(row, list | tuple) and len(row) == len(paths) for row in rows):
+        return UNKNOWN
+    if len(paths) == 1:
+        return equals_any(paths[0], [row[0] for row in rows])
+    pairs = (zip(paths, row, strict=True) for row in rows)
+    return any_of(all_of(_compared(path, "=", value) for path, value in row) for row in pairs)
 
 
 def _combined(parts: Sequence[Condition], conjunction: bool) -> Condition:
@@ -103,11 +114,11 @@ def _compared(path: Path, operator: str, value: Any) -> Predicate:
     if (scalar := _scalar(value)) is not None:
         return Test(path, "in" if operator == "=" else operator, (scalar,))
     if isinstance(value, datetime.date) and operator != "<>" and 1 < value.year < 9999:
-        return _iso_range(path, operator, value)
+        return iso_range(path, operator, value)
     return all_of([Test(path, "is not null"), UNKNOWN])
 
 
-def _iso_range(path: Path, operator: str, moment: datetime.date) -> Predicate:
+def iso_range(path: Path, operator: str, moment: datetime.date) -> Predicate:
     """ISO text starts with its local date, which an offset can put a day from the UTC one."""
     if isinstance(moment, datetime.datetime):
         moment = (moment.astimezone(datetime.timezone.utc) if moment.tzinfo else moment).date()
@@ -143,6 +154,9 @@ def _membership(
 ) -> Condition:
     if isinstance(subject, exp.Tuple) and isinstance(members, list) and not negated:
         return _combined([_comparison(subject, "=", row, subjects) for row in members], False)
+    if isinstance(subject, exp.Tuple) and isinstance(members, exp.Placeholder) and not negated:
+        paths = [subjects(part) or () for part in subject.expressions]
+        return lambda constants: equals_any_row(paths, constants(members))
     path = subjects(subject)
     if path is None or not all(
         map(is_constant, members if isinstance(members, list) else [members])
@@ -153,6 +167,8 @@ def _membership(
         values = list(map(constants, members)) if isinstance(members, list) else constants(members)
         if not isinstance(values, list):
             return UNKNOWN
+        if len(values) == 1 and isinstance(values[0], list) and isinstance(members, list):
+            raise ProgrammingError("IN (?) was given a list. Write IN ? without the parentheses.")
         if negated:
             return all_of(_compared(path, "<>", value) for value in values)
         return equals_any(path, values)
@@ -206,6 +222,8 @@ def _like(path: Path, pattern: str, escape: str) -> Predicate:
             runs.append("")
         else:
             runs[-1] += token[-1]
+    if not wildcards:
+        return all_of([Test(path, "in", (runs[0],)), UNKNOWN])
     if runs[0]:
         prefix = Test(path, "begins_with", (runs[0],))
         return prefix if wildcards == ["%"] and not runs[1] else all_of([prefix, UNKNOWN])

@@ -10,14 +10,24 @@ from typing import Any
 from sqlglot import exp
 
 from ddbapi.model.paths import Path
-from ddbapi.model.predicates import UNKNOWN, Predicate, all_of, any_of
-from ddbapi.plan.conditions import equals_any
+from ddbapi.model.predicates import UNKNOWN, Predicate, all_of
+from ddbapi.plan.conditions import equals_any_row
 from ddbapi.plan.flow import Stage, position_of
 from ddbapi.plan.needs import EarlyNames
 from ddbapi.sql.dialect import Node
 from ddbapi.sql.functions import AGGREGATES, VOLATILE, call_name, calls_any
 from ddbapi.sql.operators import bare, flatten, membership
-from ddbapi.sql.tree import Derived, Generated, Query, Select, Source, TableUse, selects_in, uses_in
+from ddbapi.sql.tree import (
+    Derived,
+    Generated,
+    Query,
+    Select,
+    Source,
+    TableUse,
+    Use,
+    selects_in,
+    uses_in,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +42,7 @@ class Feed:
     after: frozenset[TableUse]  # the tables that must be read first
 
     def predicate(self, rows: Sequence[Sequence[Any]]) -> Predicate:
-        if len(self.paths) == 1:
-            return all_of([equals_any(self.paths[0], [row[0] for row in rows]), UNKNOWN])
-        alternatives = (
-            all_of(equals_any(path, [value]) for path, value in zip(self.paths, row, strict=True))
-            for row in rows
-        )
-        return all_of([any_of(alternatives), UNKNOWN])
+        return all_of([equals_any_row(self.paths, list(rows)), UNKNOWN])
 
 
 def find_feeds(use: TableUse, first: Stage, names: EarlyNames) -> tuple[Feed, ...]:
@@ -66,7 +70,7 @@ def _feeds_of(stage: Stage, keys: set[Any], names: EarlyNames) -> Iterator[Feed]
             if query := names.tree.subqueries.get(id(other_node)):
                 if names.stands_alone(query):
                     yield Feed(paths, query, (), (), frozenset(uses_in(query)))
-            elif len(paths) == 1 and (source := _only_source(other_node, names)):
+            elif len(paths) == 1 and (source := only_source(other_node, names)):
                 # Over the NULLs of an outer join, an expression may give a value that no row has.
                 if names.field_path(other_node) or not position_of(source).padded:
                     equated[source][paths[0]] = other_node
@@ -76,7 +80,7 @@ def _feeds_of(stage: Stage, keys: set[Any], names: EarlyNames) -> Iterator[Feed]
         conditions = [
             node
             for node, padded in position_of(source).conditions
-            if not padded and _only_source(node, names) is source
+            if not padded and only_source(node, names) is source
         ]
         after = [source] if isinstance(source, TableUse) else []
         if isinstance(source, Derived):
@@ -104,7 +108,7 @@ def _equalities(node: Node) -> list[tuple[Node, Node]]:
     return []
 
 
-def _only_source(node: Node, names: EarlyNames) -> Source | None:
+def only_source(node: Node, names: EarlyNames) -> Source | None:
     """The one source that an expression reads, if it always gives the same for the same row."""
     if node.find(exp.Query, exp.Any, exp.All) or calls_any(node, VOLATILE):
         return None
@@ -119,7 +123,7 @@ def _only_source(node: Node, names: EarlyNames) -> Source | None:
 
 
 def _source_stands_alone(source: Source, names: EarlyNames) -> bool:
-    if isinstance(source, TableUse):
+    if isinstance(source, Use):
         return True
     if isinstance(source, Derived):
         return source.select not in selects_in(source.query) and names.stands_alone(source.query)

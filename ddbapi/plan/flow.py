@@ -18,7 +18,9 @@ from ddbapi.model.predicates import (
     any_of,
     rewrite,
 )
+from ddbapi.model.tables import NO_SAMPLE, Sample
 from ddbapi.plan.conditions import Condition, Constants, translate
+from ddbapi.plan.declared import stored_name
 from ddbapi.plan.needs import EarlyNames
 from ddbapi.sql.columns import Field, Output
 from ddbapi.sql.dialect import Node
@@ -32,7 +34,8 @@ from ddbapi.sql.tree import (
     Select,
     SetOperation,
     Source,
-    TableUse,
+    Use,
+    is_open,
     sources_of,
 )
 
@@ -119,14 +122,19 @@ def position_of(source: Source) -> Position:
     return Position(conditions, joins, padded)
 
 
-def follow(use: TableUse, names: EarlyNames) -> Stage:
-    return _Follower(use, names).stage(use, lambda field: (field.name,), padded=False)
+def follow(use: Use, names: EarlyNames) -> Stage:
+    def path_of(field: Field) -> Path | None:
+        name = field.name if use.columns is None else stored_name(use, field.position)
+        return None if name is None else (name,)
+
+    sample = names.sample_of(use) if is_open(use) else NO_SAMPLE
+    return _Follower(sample, names).stage(use, path_of, padded=False)
 
 
 class _Follower:
-    def __init__(self, use: TableUse, names: EarlyNames) -> None:
+    def __init__(self, sample: Sample, names: EarlyNames) -> None:
         self._names = names
-        self._sample = names.sample_of(use)
+        self._sample = sample
         self._stages = 0
 
     def stage(
@@ -159,10 +167,16 @@ class _Follower:
                 Conjunct(node, _strict(condition) if padded or padded_here else condition)
             )
 
+        partitions = [
+            set(map(path_read_by, window.args.get("partition_by") or ()))
+            for window in _windows(source.select)
+        ]
+
         def path_of_output(output: Output) -> Path | None:
-            if output.field:
-                return path_of(output.field)
-            return path_read_by(output.node) if output.node else None
+            path = path_read_by(output.node) if output.node else None
+            path = path_of(output.field) if output.field else path
+            # A window sees the other rows of its partition, so only whole partitions may go.
+            return path if all(path in paths for paths in partitions) else None
 
         onward: list[Stage] | None = None
         if _passes_rows_independently(source.select) and _all_joins_pairwise(source.select):
@@ -217,9 +231,13 @@ def _strict(condition: Condition) -> Condition:
     return lambda constants: rewrite(condition(constants), reject_missing)
 
 
+def _windows(select: Select) -> list[exp.Window]:
+    clauses = [*select.node.expressions, select.clause("order"), select.clause("qualify")]
+    return [window for clause in clauses if clause for window in clause.find_all(exp.Window)]
+
+
 def has_window(select: Select) -> bool:
-    clauses = [*select.node.expressions, select.clause("order")]
-    return bool(select.clause("qualify")) or any(c and c.find(exp.Window) for c in clauses)
+    return bool(_windows(select))
 
 
 def _passes_rows_independently(select: Select) -> bool:
@@ -227,7 +245,6 @@ def _passes_rows_independently(select: Select) -> bool:
     distinct, group = select.clause("distinct"), select.clause("group")
     return not (
         any(map(select.clause, ("limit", "offset", "sample")))
-        or has_window(select)
         or (distinct and distinct.args.get("on"))
         or (group and group.find(exp.Rollup, exp.Cube, exp.GroupingSets))
     )

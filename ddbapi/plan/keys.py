@@ -122,7 +122,9 @@ class _Planner:
         if operator in ("is null", "not exists"):
             return frozenset()
         values = [key_value(value, key) for value in test.values]
-        if operator == "in" and (key.tag == "N" or None not in values):
+        if operator == "in" and (
+            None not in values or (key.tag, tag_of(test.values[0])) == ("N", "S")
+        ):
             return frozenset(v for v in values if v is not None and can_be_key(v, key))
         value = values[0]
         if value is not None and can_be_key(value, key):

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from ddbapi.model.paths import Path
+from ddbapi.plan.declared import sortable_name
 from ddbapi.plan.flow import has_window, is_recursive
 from ddbapi.plan.needs import EarlyNames
 from ddbapi.sql.columns import Field, Output
 from ddbapi.sql.dialect import Node
 from ddbapi.sql.functions import AGGREGATES, ROW_MAKERS, VOLATILE, calls_any, is_constant
+from ddbapi.sql.operators import bare
 from ddbapi.sql.tree import (
     Derived,
     From,
@@ -21,7 +23,7 @@ from ddbapi.sql.tree import (
     Select,
     SetOperation,
     Source,
-    TableUse,
+    Use,
 )
 
 
@@ -35,6 +37,7 @@ class Limit:
     # The last select on the way that may drop rows. It is the rows of this one that count.
     counted_at: Select | None
     only_filters: bool  # nothing but the table's own WHERE drops rows
+    can_count: bool  # those rows can be counted before any other table is read
 
 
 def limit_count(select: Select) -> Node | None:
@@ -47,10 +50,11 @@ def limit_count(select: Select) -> Node | None:
     return limit.args.get("count") if isinstance(limit, exp.Fetch) else limit.expression
 
 
-def find_limit(use: TableUse, names: EarlyNames) -> Limit | None:
+def find_limit(use: Use, names: EarlyNames) -> Limit | None:
     source: Source = use
     counted_at = None
-    alone = only_filters = True
+    order: list[tuple[Path, bool]] = []
+    alone = only_filters = can_count = True
     while True:
         select = source.select
         if not _keeps_rows_as_more_arrive(select):
@@ -59,18 +63,31 @@ def find_limit(use: TableUse, names: EarlyNames) -> Limit | None:
         alone &= all(isinstance(other, Generated) for other in others) and not select.subqueries
         drops = not _preserves(select.tables, source) or select.clause("distinct") is not None
         drops |= any(calls_any(item, ROW_MAKERS) for item in select.node.expressions)
+        if order and (others or drops):
+            return None  # only a plain select passes its subquery's order on
         if drops or select.clause("where"):
-            if not alone or not _only_grows(select.tables) or not names.stands_alone(select):
-                return None
             only_filters &= not drops and source is use
+            can_count &= alone and _only_grows(select.tables) and names.stands_alone(select)
             counted_at = select
-        if select.clause("limit"):
-            return _limit_of(select, use, names, counted_at, only_filters, alone)
-        if select.clause("order") or select.clause("offset"):
-            return None
+        if clause := select.clause("order"):
+            paths = [
+                _sorted_attribute(bare(k.this), select, use, names) for k in clause.expressions
+            ]
+            if None in paths:
+                return None
+            order = [
+                (p or (), bool(k.args.get("desc")))
+                for p, k in zip(paths, clause.expressions, strict=True)
+            ]
+        offset = clause.expression if (clause := select.clause("offset")) else None
+        if select.clause("limit") or offset:
+            count = limit_count(select)
+            if count is None or not all(map(is_constant, filter(None, [count, offset]))):
+                return None
+            return Limit(count, offset, tuple(order), counted_at, only_filters, can_count)
         query: Query = select
         while len(query.consumers) == 1 and isinstance(union := query.consumers[0], SetOperation):
-            if union.operator != "UNION" or union.distinct:
+            if union.operator != "UNION" or union.distinct or order:
                 return None
             query, alone = union, False
         if len(query.consumers) != 1:
@@ -81,28 +98,7 @@ def find_limit(use: TableUse, names: EarlyNames) -> Limit | None:
         source = consumer
 
 
-def _limit_of(
-    select: Select,
-    use: TableUse,
-    names: EarlyNames,
-    counted_at: Select | None,
-    only_filters: bool,
-    alone: bool,
-) -> Limit | None:
-    count = limit_count(select)
-    offset = clause.expression if (clause := select.clause("offset")) else None
-    if count is None or not all(map(is_constant, filter(None, [count, offset]))):
-        return None
-    order = []
-    for item in clause.expressions if (clause := select.clause("order")) else ():
-        path = _sorted_attribute(item.this, select, use, names) if alone else None
-        if path is None:
-            return None
-        order.append((path, bool(item.args.get("desc"))))
-    return Limit(count, offset, tuple(order), counted_at, only_filters)
-
-
-def _sorted_attribute(key: Node, select: Select, use: TableUse, names: EarlyNames) -> Path | None:
+def _sorted_attribute(key: Node, select: Select, use: Use, names: EarlyNames) -> Path | None:
     target: Field | Output | None = None
     outputs = names.outputs(select)
     if key.is_int and 0 < int(key.name) <= len(outputs):
@@ -112,7 +108,8 @@ def _sorted_attribute(key: Node, select: Select, use: TableUse, names: EarlyName
     while target is not None:
         if isinstance(target, Field):
             if target.source is use:
-                return (target.name,)
+                name = target.name if use.columns is None else sortable_name(use, target.position)
+                return None if name is None else (name,)
             target = target.output
         elif target.node is not None:
             column = names.field_path(target.node)

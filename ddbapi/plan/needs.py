@@ -9,12 +9,13 @@ from sqlglot import exp
 
 from ddbapi.model.paths import Path
 from ddbapi.model.tables import Sample, Table
+from ddbapi.plan.declared import stored_name
 from ddbapi.sql.columns import Field, visible_sources
 from ddbapi.sql.dialect import Node
 from ddbapi.sql.functions import call_name
 from ddbapi.sql.names import Names, Reference, outward, whole_path
 from ddbapi.sql.structure import sort_keys
-from ddbapi.sql.tree import From, Query, QueryTree, Select, SetOperation, TableUse, selects_in
+from ddbapi.sql.tree import From, Query, QueryTree, Select, SetOperation, TableUse, Use, selects_in
 
 
 @dataclass
@@ -25,6 +26,8 @@ class Needs:
     watched: set[str] = field(default_factory=set)
     # Names with no exact match yet. Any attribute may be what they mean.
     late: set[str] = field(default_factory=set)
+    # For a declared table: the positions of the columns to read.
+    columns: set[int] = field(default_factory=set)
     mentioned: set[str] = field(default_factory=set)
     shows_all: bool = False
 
@@ -44,7 +47,7 @@ class EarlyNames(Names):
     ) -> None:
         super().__init__(tree, table_of, self._known_names)
         self.sample_of = sample_of
-        self.needs = {use: Needs() for use in tree.uses}
+        self.needs: dict[Use, Needs] = {use: Needs() for use in (*tree.uses, *tree.file_uses)}
         self.has_guessed = False
         self._unsure: set[int] = set()
         self._collect()
@@ -152,13 +155,25 @@ class EarlyNames(Names):
             self._need(part, (), None)
         if found.output and found.output.field:
             self._need(found.output.field, (), None)
-        elif isinstance(use := found.source, TableUse):
+        elif isinstance(use := found.source, Use) and use.columns is not None:
+            self._need_column(use, found.position, name)
+        elif isinstance(use, TableUse):
             path = self.sample_of(use).known_part((found.name, *steps))
             self.needs[use].paths.setdefault(path, []).append(name)
 
+    def _need_column(self, use: Use, position: int, name: Node | None) -> None:
+        needs = self.needs[use]
+        needs.columns.add(position)
+        if (attribute := stored_name(use, position)) is None:
+            needs.shows_all = True
+        else:
+            needs.paths.setdefault((attribute,), []).append(name)
+
     def _need_every_column(self, query: Query) -> None:
-        for use in self.open_tables(query):
-            self.needs[use].shows_all = True
+        for use in self.starred_tables(query):
+            self.needs[use].shows_all |= use.columns is None
+            for position in range(len(use.columns or ())):
+                self._need_column(use, position, None)
 
 
 def _depends_on_every_column(select: Select) -> bool:

@@ -6,16 +6,19 @@ import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from sqlglot import exp
+
 from ddbapi.errors import ProgrammingError
 from ddbapi.model.paths import show_name
 from ddbapi.model.tables import Index, Sample, Table
-from ddbapi.plan.feeds import Feed, find_feeds
-from ddbapi.plan.flow import Stage, follow
-from ddbapi.plan.limits import Limit, find_limit
+from ddbapi.plan.feeds import Feed, find_feeds, only_source
+from ddbapi.plan.flow import Stage, follow, position_of
+from ddbapi.plan.limits import Limit, find_limit, limit_count
 from ddbapi.plan.needs import EarlyNames, Needs
 from ddbapi.sql.columns import Field, best_matches, is_star
 from ddbapi.sql.dialect import Node
-from ddbapi.sql.tree import QueryTree, Select, TableUse
+from ddbapi.sql.functions import is_constant
+from ddbapi.sql.tree import FileUse, QueryTree, Select, TableUse
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +31,23 @@ class TablePlan:
     stage: Stage
     limit: Limit | None
     feeds: tuple[Feed, ...]
+    result_limit: Node | None  # the whole statement's: with LIMIT 0, tools ask only for columns
+
+
+@dataclass(frozen=True, eq=False)
+class FilePlan:
+    use: FileUse
+    needs: Needs
+    stage: Stage
+    limit: Limit | None
+    partition_conditions: tuple[Node, ...]  # those that read nothing but partition columns
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
     tree: QueryTree
     tables: Mapping[TableUse, TablePlan]
+    files: Sequence[FilePlan]
     relies_on: Sequence[tuple[Node, Field]]  # what names were taken to mean
     has_guessed: bool
     # For a select that only lists one table's attributes: each item, with None for `*`.
@@ -46,6 +60,7 @@ def make_plan(tree: QueryTree, tables: tuple[Table, ...], samples: tuple[Sample,
     table_of = dict(zip(tree.uses, tables, strict=True))
     sample_of = dict(zip(tree.uses, samples, strict=True))
     names = EarlyNames(tree, table_of.__getitem__, sample_of.__getitem__)
+    result_limit = limit_count(tree.root) if isinstance(tree.root, Select) else None
     plans = {}
     for use, table in table_of.items():
         stage = follow(use, names)
@@ -58,8 +73,23 @@ def make_plan(tree: QueryTree, tables: tuple[Table, ...], samples: tuple[Sample,
             stage,
             find_limit(use, names),
             find_feeds(use, stage, names),
+            result_limit if result_limit and is_constant(result_limit) else None,
         )
-    return Plan(tree, plans, names.certain_fields(), names.has_guessed, _listed(tree, names))
+    files = [_file_plan(use, names) for use in tree.file_uses]
+    return Plan(tree, plans, files, names.certain_fields(), names.has_guessed, _listed(tree, names))
+
+
+def _file_plan(use: FileUse, names: EarlyNames) -> FilePlan:
+    def reads_only_partitions(condition: Node) -> bool:
+        found = (names.field_path(column) for column in condition.find_all(exp.Column))
+        positions = [column[0].position for column in found if column]
+        return only_source(condition, names) is use and min(positions) >= len(use.declared.columns)
+
+    conditions = [node for node, padded in position_of(use).conditions if not padded]
+    stage, limit = follow(use, names), find_limit(use, names)
+    return FilePlan(
+        use, names.needs[use], stage, limit, tuple(filter(reads_only_partitions, conditions))
+    )
 
 
 def _named_index(use: TableUse, table: Table) -> Index | None:
@@ -82,7 +112,7 @@ def _listed(tree: QueryTree, names: EarlyNames) -> tuple[tuple[str, str] | None,
     plain = {"expressions", "from_", "where", "order", "limit"}
     if select.subqueries or any(v and k not in plain for k, v in select.node.args.items()):
         return None
-    if select.tables.index:
+    if select.tables.index or select.tables.declared:
         return None
     listed: list[tuple[str, str] | None] = []
     for item in select.node.expressions:

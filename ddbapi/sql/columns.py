@@ -24,6 +24,8 @@ from ddbapi.sql.tree import (
     SetOperation,
     Source,
     TableUse,
+    Use,
+    is_open,
     sources_of,
 )
 
@@ -48,7 +50,7 @@ class Field:
 
     @property
     def floats(self) -> bool:
-        return self.output.floats if self.output else isinstance(self.source, TableUse)
+        return self.output.floats if self.output else is_open(self.source)
 
     @property
     def identity(self) -> Hashable:
@@ -145,6 +147,9 @@ class Columns:
             yield from visible_sources(self._star_target(item, select))
 
     def _own(self, source: Source) -> list[Field]:
+        if isinstance(source, Use) and source.columns is not None:
+            names = _renamed([c.name for c in source.columns], source.column_names, source.alias)
+            return [Field(name, source, i) for i, name in enumerate(names)]
         if isinstance(source, TableUse):
             if source.column_names:
                 raise position_error(f"The column list of {source.alias}")
@@ -230,11 +235,18 @@ class Columns:
                 is_key=self._is_key(field),
             )
             for field in self.fields(target)
-            if field not in excluded
+            if field not in excluded and self._is_shown(field)
         ]
 
+    def _is_shown(self, field: Field) -> bool:
+        """Over table_index(), `*` is what the index holds, though other attributes can be named."""
+        if not (is_open(field.source) and field.source.index):
+            return True
+        indexes = best_matches(field.source.index, self.table_of(field.source).indexes)
+        return all(index.holds(field.name) for index in indexes)
+
     def _is_key(self, field: Field) -> bool:
-        if isinstance(field.source, TableUse):
+        if is_open(field.source):
             return field.name in self.table_of(field.source).keys.by_name
         return field.output is not None and field.output.is_key
 

@@ -31,6 +31,13 @@ def _placeholder(token: Token) -> exp.Placeholder:
     return exp.Placeholder(this=f"?{token.start}" if token.text == "?" else token.text)
 
 
+def parse_lateral_view(parser: Any) -> exp.Join | None:
+    """Hive's LATERAL VIEW is read as a join, since other joins may follow it."""
+    ahead = [token.token_type for token in (parser._curr, parser._next) if token]
+    is_view = ahead == [TokenType.LATERAL, TokenType.VIEW]
+    return exp.Join(this=parser._parse_lateral()) if is_view else None
+
+
 class Ddb(DuckDB):
     INDEX_OFFSET = 0  # leave subscripts as they were typed
 
@@ -41,11 +48,13 @@ class Ddb(DuckDB):
 
     class Parser(_Parser):  # type: ignore[misc]
         FUNCTIONS: ClassVar[Any] = {}
+        ARRAY_CONSTRUCTORS: ClassVar[Any] = {"ARRAY": exp.Array}  # `list(x)[1]` is a subscript
         FUNCTION_PARSERS: ClassVar[Any] = {
             name: _Parser.FUNCTION_PARSERS[name] for name in _CALLS_WITH_KEYWORDS
         }
         NO_PAREN_FUNCTION_PARSERS: ClassVar[Any] = {
-            name: _Parser.NO_PAREN_FUNCTION_PARSERS[name] for name in ("ANY", "CASE", "MAP")
+            **{name: _Parser.NO_PAREN_FUNCTION_PARSERS[name] for name in ("ANY", "CASE")},
+            "MAP": lambda self: self._parse_map_call(),
         }
         PLACEHOLDER_PARSERS: ClassVar[Any] = {
             **_Parser.PLACEHOLDER_PARSERS,
@@ -59,13 +68,28 @@ class Ddb(DuckDB):
         def _replace_lambda(self, node: Node | None, expressions: list[Node]) -> Node | None:
             return node  # its variables stay columns, and scopes tell them apart
 
+        def _parse_map_call(self) -> Any:
+            """sqlglot would drop all but two of the arguments that Hive's `map` takes."""
+            if self._match(TokenType.L_BRACE, advance=False):
+                return self._parse_map()
+            arguments = self._parse_wrapped_csv(self._parse_assignment)
+            return exp.Anonymous(this="map", expressions=arguments)
+
         def _parse_join(self, *args: Any, **kwargs: Any) -> Any:
             """Tell a bare JOIN, which has lost its ON, from a comma."""
+            if view := parse_lateral_view(self):
+                return view
             is_bare = self._curr and self._curr.token_type == TokenType.JOIN
             join = super()._parse_join(*args, **kwargs)
             if join and is_bare and not (join.args.get("on") or join.args.get("using")):
                 join.set("kind", "INNER")
             return join
+
+        def _parse_limit(self, *args: Any, **kwargs: Any) -> Any:
+            is_limit = self._curr and self._curr.token_type == TokenType.LIMIT
+            if is_limit and self._next and self._next.token_type in self.QUERY_MODIFIER_PARSERS:
+                self.raise_error("LIMIT needs a number")
+            return super()._parse_limit(*args, **kwargs)
 
         def _warn_unsupported(self) -> None:
             self.raise_error("This statement is not understood")

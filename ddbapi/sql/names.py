@@ -25,7 +25,7 @@ from ddbapi.sql.columns import (
     visible_sources,
 )
 from ddbapi.sql.dialect import Node, show
-from ddbapi.sql.functions import call_name
+from ddbapi.sql.functions import call_name, subscript_of
 from ddbapi.sql.structure import SCHEMAS
 from ddbapi.sql.tree import (
     Aliases,
@@ -38,6 +38,8 @@ from ddbapi.sql.tree import (
     SetOperation,
     Source,
     TableUse,
+    Use,
+    is_open,
 )
 
 
@@ -67,7 +69,7 @@ def split_path(node: Node) -> tuple[Node, Path]:
 
 
 def _constant_step(bracket: exp.Bracket) -> Step | None:
-    if len(bracket.expressions) == 1 and isinstance(step := bracket.expressions[0], exp.Literal):
+    if len(bracket.expressions) == 1 and isinstance(step := subscript_of(bracket), exp.Literal):
         if step.is_string:
             return step.name
         if step.name.isdigit() and len(step.name) < 10:
@@ -138,6 +140,10 @@ class Names(Columns):
 
     def open_tables(self, source: Source | Query) -> Iterator[TableUse]:
         """The tables any of whose attributes may turn out to be a column of this source."""
+        return filter(is_open, self.starred_tables(source))
+
+    def starred_tables(self, source: Source | Query) -> Iterator[Use]:
+        """The tables all of whose columns are columns of this source."""
         waiting: list[Source | Query] = [source]
         seen: set[Source | Query] = set()
         while waiting:
@@ -145,7 +151,7 @@ class Names(Columns):
             if part in seen:
                 continue
             seen.add(part)
-            if isinstance(part, TableUse):
+            if isinstance(part, Use):
                 yield part
             elif isinstance(part, Derived):
                 waiting.append(part.query)
@@ -169,16 +175,19 @@ class Names(Columns):
             text = name.replace("'", "''")
             message += (
                 " Neither the sample nor any item read has it; "
-                f"attribute('{text}') reads an attribute that may be absent."
+                f"attribute('{text}') reads an attribute that may be absent. "
+                "Text takes single quotes."
             )
         raise ProgrammingError(message)
 
     def _column(self, node: exp.Column, first: Scope) -> Reference | None:
         parts = tuple(part.name for part in node.parts)
         scopes = list(outward(first))
-        if len(parts) > 2 and parts[0].lower() in SCHEMAS:
-            if any(find_source(parts[1], scope.visible) for scope in scopes):
+        for scope in scopes if len(parts) > 2 else ():
+            source = find_source(parts[1], scope.visible)
+            if source and parts[0].lower() in (*SCHEMAS, source.database.lower()):
                 parts = parts[1:]
+                break
         missing = parts[0], [part for scope in scopes for part in scope.visible]
         for scope in scopes:
             source = find_source(parts[0], scope.visible) if len(parts) > 1 else None
@@ -243,7 +252,7 @@ class Names(Columns):
         while field.output and field.output.field:
             field = field.output.field
         source = field.source
-        return isinstance(source, TableUse) and field.name in self.table_of(source).all_keys
+        return is_open(source) and field.name in self.table_of(source).all_keys
 
     def _match(self, name: str, tables: Sequence[From]) -> Field | None:
         matches = self._candidates(name, tables)
@@ -266,12 +275,12 @@ class Names(Columns):
             sources = [s for part in scope.visible for s in visible_sources(part)]
             if table:
                 sources = list(filter(None, [find_source(table[0].name, scope.visible)]))
-            uses = [source for source in sources if isinstance(source, TableUse)]
+            uses = list(filter(is_open, sources))
             if len(uses) == 1:
                 return Reference(Field(name.name, uses[0]), (), scope.select)
             if sources:
                 break
-        raise ProgrammingError(f"{usage} The table must be in the same FROM clause.")
+        raise ProgrammingError(f"{usage} It needs an undeclared table in the same FROM clause.")
 
 
 def ambiguity(name: str, matches: Sequence[Field]) -> ProgrammingError:

@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from sqlglot import exp
 
 from ddbapi.errors import NotSupportedError, ProgrammingError
+from ddbapi.model.definitions import (
+    DEFAULT_DATABASE,
+    Definition,
+    FileTable,
+    MappedTable,
+    Name,
+    View,
+)
+from ddbapi.model.mapping import mapping_of
 from ddbapi.sql.dialect import Node, show
 from ddbapi.sql.functions import AGGREGATES, TABLE_FUNCTIONS, call_name
+from ddbapi.sql.operators import bare
 from ddbapi.sql.tree import (
     Aliases,
     Cte,
     Derived,
+    FileUse,
     From,
     Generated,
     Join,
@@ -22,12 +33,14 @@ from ddbapi.sql.tree import (
     Scope,
     Select,
     SetOperation,
+    Source,
     TableUse,
     selects_in,
     uses_in,
 )
 
-SCHEMAS = ("default", "main")
+SCHEMAS = (DEFAULT_DATABASE, "main")
+_MAX_VIEWS = 1000
 _Ctes = Mapping[str, Cte]
 _RESULT_CLAUSES = ("order", "limit", "offset")
 _SELECT_CLAUSES = (
@@ -43,29 +56,39 @@ _CLAUSE_NAMES = {
 }
 
 
-def build_tree(node: Node) -> QueryTree:
-    builder = _Builder()
+def build_tree(
+    node: Node, define: Callable[[Name], Definition | None], read_view: Callable[[View], Node]
+) -> QueryTree:
+    builder = _Builder(define, read_view)
     tree = builder.tree
     tree.root = builder.query(node, None, {})
     tree.selects = selects_in(tree.root)
     tree.uses = uses_in(tree.root)
     for select in tree.selects:
         for source in select.sources:
-            if isinstance(source, Derived):
+            if isinstance(source, FileUse):
+                tree.file_uses.append(source)
+            elif isinstance(source, Derived):
                 source.query.consumers.append(source)
     return tree
 
 
-def table_name(node: Node) -> str:
+def table_name(node: Node) -> Name:
     if not isinstance(node, exp.Table) or not isinstance(node.this, exp.Identifier | exp.Dot):
         raise ProgrammingError(f"{show(node)} is not a table's name.")
-    parts = [part.name for part in node.parts]
-    if len(parts) > 2 or (len(parts) == 2 and parts[0].lower() not in SCHEMAS):
+    *prefix, table = (part.name for part in node.parts)
+    database = ".".join(prefix)
+    return Name(table, DEFAULT_DATABASE if database.lower() in SCHEMAS else database or None)
+
+
+def undeclared_name(name: Name) -> str:
+    """The DynamoDB table that a name means when the catalog lacks it."""
+    if name.database not in (None, DEFAULT_DATABASE):
         raise ProgrammingError(
-            f"There is no schema {parts[0]}. "
-            f'If the dot is part of the table\'s name, write "{".".join(parts)}".'
+            f"There is no table {name.table} in the schema {name.database}. "
+            f'If the dot is part of the table\'s name, write "{name}".'
         )
-    return parts[-1]
+    return name.table
 
 
 def _allow_only(node: Node, *clauses: str) -> None:
@@ -106,8 +129,14 @@ def _join_kind(node: Node) -> str:
 
 
 class _Builder:
-    def __init__(self) -> None:
+    def __init__(
+        self, define: Callable[[Name], Definition | None], read_view: Callable[[View], Node]
+    ) -> None:
         self.tree = QueryTree()
+        self._define = define
+        self._read_view = read_view
+        self._within: list[Name] = []  # the views being expanded
+        self._views = 0
 
     def query(self, node: Node, outer: Scope | None, ctes: _Ctes) -> Query:
         if not isinstance(node, exp.Select | exp.SetOperation | exp.Subquery | exp.Values):
@@ -191,8 +220,8 @@ class _Builder:
             self._scan(window, scope, ctes)
         self._scan(select.clause("having"), replace(scope, aliases=Aliases.UNLESS_GROUPED), ctes)
         for key in sort_keys(select):
-            bare = isinstance(key, exp.Column) and not key.table
-            aliases_seen = Aliases.BEFORE_COLUMNS if bare else Aliases.AFTER_COLUMNS
+            is_name = isinstance(key, exp.Column) and not key.table
+            aliases_seen = Aliases.BEFORE_COLUMNS if is_name else Aliases.AFTER_COLUMNS
             self._scan(key, replace(scope, aliases=aliases_seen), ctes)
         for name in ("limit", "offset"):
             self._scan(select.clause(name), Scope(select, (), outer), ctes)
@@ -253,10 +282,10 @@ class _Builder:
                 return TableUse(alias or table, columns, select, table, index)
             if not isinstance(node.this, exp.Func):
                 name = table_name(node)
-                cte = None if node.db else ctes.get(name.lower())
+                cte = None if name.database else ctes.get(name.table.lower())
                 if cte is None:
-                    return TableUse(alias or name, columns, select, name)
-                cte.references.append(Derived(alias or name, columns, select, cte))
+                    return self._named(name, alias or name.table, columns, select)
+                cte.references.append(Derived(alias or name.table, columns, select, cte))
                 return cte.references[-1]
             node = node.this
         if not isinstance(node, exp.Unnest | exp.Values) and call_name(node) not in TABLE_FUNCTIONS:
@@ -267,6 +296,35 @@ class _Builder:
         for argument in node.expressions:
             self._scan(argument, scope, ctes)
         return Generated(alias or call_name(node), columns, select, node)
+
+    def _named(self, name: Name, alias: str, columns: list[str], select: Select) -> Source:
+        """A definition hides a DynamoDB table of the same name."""
+        database = name.database or (self._within[-1].database if self._within else None)
+        found = self._define(Name(name.table, database))
+        source: Source
+        if isinstance(found, View):
+            source = Derived(alias, columns, select, self._view(found))
+            source.column_names = [*columns, *found.column_names[len(columns) :]]
+        elif isinstance(found, FileTable):
+            source = FileUse(alias, columns, select, name.table, found)
+        elif isinstance(found, MappedTable):
+            table = mapping_of(found).table_name or name.table
+            source = TableUse(alias, columns, select, table, declared=found)
+        else:
+            source = TableUse(alias, columns, select, undeclared_name(name))
+        source.database = name.database or ""
+        return source
+
+    def _view(self, view: View) -> Query:
+        self._views += 1
+        if view.name in self._within:
+            raise ProgrammingError(f"The view {view.name} refers to itself.")
+        if self._views > _MAX_VIEWS:
+            raise ProgrammingError(f"The statement uses views more than {_MAX_VIEWS:,} times.")
+        self._within.append(view.name)
+        query = self.query(self._read_view(view), None, {})
+        self._within.pop()
+        return query
 
     def _scan(self, root: Node | None, scope: Scope, ctes: _Ctes) -> None:
         """Note the scope of each name in an expression, and build its subqueries."""
@@ -279,6 +337,9 @@ class _Builder:
                 scope.select.subqueries.append(query)
                 continue
             if isinstance(node, exp.Star):
+                changes = [*(node.args.get("replace") or ()), *(node.args.get("rename") or ())]
+                if not all(isinstance(item, exp.Alias) for item in changes):
+                    raise ProgrammingError("Syntax error: REPLACE and RENAME take `x AS name`.")
                 children = [item.this for item in node.args.get("replace") or ()]
             elif isinstance(node, exp.Column) and not isinstance(node.this, exp.Star):
                 if parameter := variables.get(node.parts[0].name.lower()):
@@ -315,9 +376,9 @@ def lambda_parameters(node: Node) -> list[Node]:
 def sort_keys(select: Select) -> list[Node]:
     """The expressions of ORDER BY and DISTINCT ON, which see the select list alike."""
     order, distinct = select.clause("order"), select.clause("distinct")
-    keys = [item.this for item in order.expressions] if order else []
+    keys = [bare(item.this) for item in order.expressions] if order else []
     if distinct and (on := distinct.args.get("on")):
-        keys += on.expressions
+        keys += map(bare, on.expressions)
     return keys
 
 

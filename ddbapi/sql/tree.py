@@ -5,9 +5,11 @@ from __future__ import annotations
 import enum
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import TypeGuard
 
 from sqlglot import exp
 
+from ddbapi.model.definitions import Column, FileTable, MappedTable
 from ddbapi.sql.dialect import Node
 
 
@@ -61,12 +63,45 @@ class Source:
     alias: str
     column_names: list[str]
     select: Select = field(repr=False)
+    database: str = field(default="", kw_only=True)  # as it was typed
 
 
 @dataclass(eq=False)
-class TableUse(Source):
+class Use(Source):
+    """A use of stored data."""
+
     table: str
+
+    @property
+    def columns(self) -> tuple[Column, ...] | None:
+        """None if nobody declared them."""
+        raise NotImplementedError
+
+
+@dataclass(eq=False)
+class TableUse(Use):
+    """A use of the DynamoDB table named `table`."""
+
     index: str | None = None
+    declared: MappedTable | None = None
+
+    @property
+    def columns(self) -> tuple[Column, ...] | None:
+        return self.declared.columns if self.declared else None
+
+
+@dataclass(eq=False)
+class FileUse(Use):
+    declared: FileTable
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return self.declared.columns + self.declared.partition_columns
+
+
+def is_open(source: Source | None) -> TypeGuard[TableUse]:
+    """Whether a source is a table any of whose attributes may be a column."""
+    return isinstance(source, TableUse) and source.declared is None
 
 
 @dataclass(eq=False)
@@ -142,6 +177,7 @@ class QueryTree:
     subqueries: dict[int, Query] = field(default_factory=dict)
     variables: dict[int, Node] = field(default_factory=dict)  # a name, to its lambda's parameter
     uses: list[TableUse] = field(default_factory=list)
+    file_uses: list[FileUse] = field(default_factory=list)
 
 
 def selects_in(query: Query) -> list[Select]:

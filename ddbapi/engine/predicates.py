@@ -1,0 +1,38 @@
+"""A planner's predicate as SQL, for judging partitions by conditions from outside their select."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+from ddbapi.engine.comparisons import compare, is_among
+from ddbapi.engine.database import Session
+from ddbapi.engine.values import Kind, Value, constant_value
+from ddbapi.model.predicates import AllOf, Predicate, Test, Unknown
+
+
+def predicate_sql(
+    predicate: Predicate, columns: Mapping[str, Value], session: Callable[[], Session]
+) -> str:
+    """Tests of other columns than these are taken to pass."""
+    if isinstance(predicate, Unknown):
+        return "TRUE"
+    if isinstance(predicate, Test):
+        column = columns.get(str(predicate.path[0]))
+        values = [constant_value(value, session) for value in predicate.values]
+        return _test(column, predicate.operator, values) if column else "TRUE"
+    parts = [predicate_sql(part, columns, session) for part in predicate.parts]
+    joined = " AND ".join([*parts, "TRUE"]) if isinstance(predicate, AllOf) else " OR ".join(parts)
+    return f"({joined or 'FALSE'})"
+
+
+def _test(column: Value, operator: str, values: list[Value]) -> str:
+    if operator in ("is null", "is not null"):
+        return f"({column.sql} {operator})"
+    if not values or not all(
+        value.kind in (Kind.TEXT, column.kind, Kind.NUMBER) for value in values
+    ):
+        return "TRUE"
+    if operator in ("begins_with", "contains"):
+        function = "contains" if operator == "contains" else "starts_with"
+        return f"{function}({column.sql}, {values[0].sql})" if column.kind is Kind.TEXT else "TRUE"
+    return is_among(column, values) if operator == "in" else compare(column, operator, values[0])

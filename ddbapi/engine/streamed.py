@@ -1,0 +1,79 @@
+"""A table with declared columns, as DuckDB sees it. Its types are known, so its rows stream."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from ddbapi.dynamodb.decoder import Chunk
+from ddbapi.engine.database import Session
+from ddbapi.engine.spool import Spool
+from ddbapi.engine.stored import Namer
+from ddbapi.engine.values import Value
+from ddbapi.model.definitions import Column
+from ddbapi.model.hive_types import duckdb_name
+from ddbapi.sql.dialect import quote_name
+
+# Starts a read. Its batches have the wanted columns, in their order.
+Rows = Callable[[], Iterator[pa.RecordBatch]]
+
+
+def to_chunk(batch: pa.RecordBatch) -> Chunk:
+    return Chunk(batch.num_rows, {(i,): {"": array} for i, array in enumerate(batch.columns)})
+
+
+def replay(spool: Spool) -> Rows:
+    def batches() -> Iterator[pa.RecordBatch]:
+        for chunk in spool.chunks():
+            arrays = [tags[""] for tags in chunk.arrays.values()] or [pa.nulls(chunk.size)]
+            yield pa.record_batch(arrays, names=[""] * len(arrays))
+
+    return batches
+
+
+class StreamedTable:
+    def __init__(
+        self, view: str, columns: Sequence[Column], wanted: Collection[int], rows: Rows
+    ) -> None:
+        self.view = view
+        self._columns = columns
+        self._rows = rows
+        self._is_held = False
+        namer = Namer()
+        self._names = {position: namer(columns[position].name) for position in sorted(wanted)}
+        fields = [(name, columns[position].type) for position, name in self._names.items()]
+        self._schema = pa.schema(fields or [("ddb_nothing", pa.null())])
+
+    def values(self, alias: str) -> list[Value]:
+        """Every column. Those that nothing reads are only there to be passed on by `*`."""
+        values = []
+        for position, column in enumerate(self._columns):
+            type_name = duckdb_name(column.type)
+            name = self._names.get(position)
+            sql = f"{alias}.{quote_name(name)}" if name else f"CAST(NULL AS {type_name})"
+            values.append(Value(sql, type_name, declared=True))
+        return values
+
+    def hold(self, spool: Spool) -> None:
+        """Read it all now, so that every later use sees the same rows."""
+        if not self._is_held:
+            for number, batch in enumerate(self._rows()):
+                spool.add((number,), to_chunk(batch))
+            self._rows, self._is_held = replay(spool), True
+
+    def register(self, session: Session) -> None:
+        session.register(self.view, self)
+
+    def __arrow_c_schema__(self) -> Any:
+        return self._schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        reader = pa.RecordBatchReader.from_batches(self._schema, self._batches())
+        return reader.__arrow_c_stream__(requested_schema)
+
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        for batch in self._rows():
+            arrays = batch.columns if self._names else [pa.nulls(batch.num_rows)]
+            yield pa.RecordBatch.from_arrays(arrays, schema=self._schema)

@@ -1,0 +1,245 @@
+"""CREATE, DROP and the other statements that change the catalog. A definition is checked first."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import replace
+
+import pyarrow as pa
+
+from ddbapi.dynamodb.metadata import find_table
+from ddbapi.dynamodb.throughput import check_setting
+from ddbapi.errors import NotSupportedError, ProgrammingError
+from ddbapi.execute.files import EXPORTS
+from ddbapi.execute.inserts import columns_of, query_result, write_files
+from ddbapi.execute.preparation import prepare
+from ddbapi.execute.run import Run
+from ddbapi.execute.samples import analyze
+from ddbapi.execute.select import run_select
+from ddbapi.model.definitions import (
+    Column,
+    Definition,
+    FileTable,
+    Format,
+    MappedTable,
+    Name,
+    Partition,
+    Storage,
+    View,
+)
+from ddbapi.model.mapping import check_against, mapping_of
+from ddbapi.s3.formats.files import check_storage, infer_table
+from ddbapi.s3.listing import find_partitions, list_files, partition_names
+from ddbapi.s3.stores import normalize_location
+from ddbapi.sql import commands
+from ddbapi.sql.dialect import quote_name
+from ddbapi.sql.statements import SelectStatement
+from ddbapi.sql.structure import undeclared_name
+from ddbapi.sql.tree import is_open
+
+_FILES_TO_INFER_FROM = 8
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
+
+
+def create_database(run: Run, command: commands.CreateDatabase) -> None:
+    if not run.catalog.create_database(command.database.lower()) and not command.if_not_exists:
+        raise ProgrammingError(f"The database {command.database} already exists.")
+
+
+def create_table(run: Run, command: commands.CreateTable) -> int | None:
+    name = _name_to_create(run, command.name)
+    if run.catalog.get(name):
+        _taken(name, command.if_not_exists)
+        return None
+    written = None
+    partitions: list[Partition] = []
+    table: Definition
+    if command.is_dynamodb:
+        table = _mapped_table(name, command)
+    else:
+        table = _file_table(run, name, command)
+        if command.query is not None:
+            table, written = _fill(run, table, command, partitions)
+        elif not command.columns:
+            table = _inferred(run, table, command.storage)
+            partitions = find_partitions(run.stores, table) if table.partition_columns else []
+    _check(run, table)
+    if not run.catalog.create(table, partitions):
+        _taken(name, command.if_not_exists)
+    return written
+
+
+def create_view(run: Run, command: commands.CreateView) -> None:
+    name = _name_to_create(run, command.name)
+    view = View(
+        name=name, sql=command.query, dialect=run.dialect, column_names=command.column_names
+    )
+    existing = run.catalog.get(name)
+    if existing and not (command.replace and isinstance(existing, View)):
+        _taken(name, command.if_not_exists)
+        return
+
+    def define(asked: Name) -> Definition | None:
+        return view if run.qualified(asked) == name else run.define(asked)
+
+    quoted = ".".join(map(quote_name, filter(None, reversed(name))))
+    tree = SelectStatement(f"SELECT * FROM {quoted} WHERE false", "duckdb").tree(define)
+    prepare(run, tree)
+    if not any(map(is_open, tree.uses)):  # else its names and types depend on the items
+        run_select(run, tree)
+    if existing:
+        run.catalog.replace(view)
+    elif not run.catalog.create(view):
+        _taken(name, command.if_not_exists)
+
+
+def drop(run: Run, command: commands.Drop) -> None:
+    """Only ever forgets a definition, with PURGE too."""
+    name, kind = run.qualified(command.name), "view" if command.is_view else "table"
+    try:
+        found = run.catalog.get(name)
+    except NotSupportedError:  # another engine's, which we can list but not read
+        run.catalog.drop(name)
+        return
+    if found and isinstance(found, View) != command.is_view:
+        other = "TABLE" if command.is_view else "VIEW"
+        raise ProgrammingError(f"{command.name} is not a {kind}. Use DROP {other}.")
+    if found:
+        run.catalog.drop(name)
+    elif not command.if_exists:
+        raise ProgrammingError(
+            f"There is no {kind} {command.name} in the catalog. "
+            "DynamoDB's own tables are not dropped."
+        )
+
+
+def set_properties(run: Run, command: commands.SetProperties) -> None:
+    table = run.define(command.name)
+    if table is None or isinstance(table, View):
+        raise ProgrammingError(f"There is no table {command.name} in the catalog.")
+    table = replace(table, properties={**table.properties, **command.properties})
+    _check(run, table)
+    run.catalog.replace(table)
+
+
+def analyze_table(run: Run, command: commands.Analyze) -> None:
+    found = run.define(command.name)
+    if isinstance(found, FileTable | View):
+        return  # Hive's statistics only tune, and the columns are already known
+    name = mapping_of(found).table_name if found else undeclared_name(command.name)
+    analyze(run, find_table(run.gateway, name or command.name.table))
+
+
+def _name_to_create(run: Run, name: Name) -> Name:
+    run.existing_database(name.database)
+    return run.qualified(name)
+
+
+def _taken(name: Name, if_not_exists: bool) -> None:
+    if not if_not_exists:
+        raise ProgrammingError(f"{name.table} already exists in the catalog.")
+
+
+def _mapped_table(name: Name, command: commands.CreateTable) -> MappedTable:
+    if command.query is not None or command.location or command.partition_columns:
+        raise NotSupportedError("A table over DynamoDB has no AS, LOCATION or PARTITIONED BY.")
+    if not command.columns or "dynamodb.table.name" not in command.properties:
+        raise ProgrammingError(
+            "A table over DynamoDB needs its columns and the property 'dynamodb.table.name'."
+        )
+    return MappedTable(name=name, columns=command.columns, properties=command.properties)
+
+
+def _file_table(run: Run, name: Name, command: commands.CreateTable) -> FileTable:
+    if command.location is None:
+        raise NotSupportedError("A table needs a LOCATION, or STORED BY for one over DynamoDB.")
+    return FileTable(
+        name=name,
+        columns=command.columns,
+        properties=command.properties,
+        location=normalize_location(command.location, run.options.allow_local_files),
+        storage=command.storage or Storage(Format.TEXT),
+        partition_columns=command.partition_columns,
+    )
+
+
+def _fill(
+    run: Run, table: FileTable, command: commands.CreateTable, partitions: list[Partition]
+) -> tuple[FileTable, int]:
+    """CREATE TABLE AS. The table is defined only once its files are whole."""
+    if list_files(run.stores, replace(table, partition_columns=()), None):
+        raise ProgrammingError(
+            f"{table.location} already holds files, which the new table would read too. "
+            "Choose an empty LOCATION."
+        )
+    result = query_result(run, command.query or "")
+    if not table.columns:
+        columns = columns_of(result)
+        names = [
+            n.lower() for n in command.partition_names or [c.name for c in table.partition_columns]
+        ]
+        split = len(columns) - len(names)
+        if [column.name.lower() for column in columns[split:]] != names:
+            raise ProgrammingError(f"The query's last columns must be {', '.join(names)}.")
+        table = replace(
+            table,
+            columns=columns[:split],
+            partition_columns=table.partition_columns or columns[split:],
+        )
+    _check(run, table)
+    return table, write_files(run, table, result, register=partitions.extend)
+
+
+def _inferred(run: Run, table: FileTable, storage: Storage | None) -> FileTable:
+    if table.storage.format in EXPORTS:
+        raise ProgrammingError("A table over a DynamoDB export needs its columns.")
+    files = [file for file, _ in list_files(run.stores, replace(table, partition_columns=()), None)]
+    files = [file for file in files if file.size]
+    if not files:
+        raise ProgrammingError(f"{table.location} has no files to infer the columns from.")
+    spread = files[:: -(-len(files) // _FILES_TO_INFER_FROM)]
+    columns, storage, properties = infer_table(
+        list(map(run.stores.source, spread)), storage, table.properties
+    )
+    # Values with leading zeros stay text, so that they keep their spelling.
+    partition_columns = table.partition_columns or tuple(
+        Column(name, pa.int64() if all(map(_WHOLE_NUMBER.fullmatch, values)) else pa.string())
+        for name, values in partition_names(run.stores, table.location)
+    )
+    in_paths = {column.name.lower() for column in partition_columns}
+    if storage.format not in (Format.TEXT, Format.CSV):
+        columns = tuple(column for column in columns if column.name.lower() not in in_paths)
+    return replace(
+        table,
+        columns=columns,
+        storage=storage,
+        partition_columns=partition_columns,
+        properties={**properties, **table.properties},
+    )
+
+
+def _check(run: Run, table: FileTable | MappedTable) -> None:
+    partition_columns = table.partition_columns if isinstance(table, FileTable) else ()
+    names = Counter(column.name.lower() for column in table.columns + partition_columns)
+    if repeated := [name for name, count in names.items() if count > 1]:
+        raise ProgrammingError(f"The column {repeated[0]} is named twice.")
+    if not table.columns:
+        raise ProgrammingError("A table needs a column that is not a partition column.")
+    for column in partition_columns:
+        if pa.types.is_nested(column.type) or pa.types.is_binary(column.type):
+            raise ProgrammingError(f"The partition column {column.name} must have a simple type.")
+    for key, value in table.properties.items():
+        check_setting(key, value)
+        if key.startswith("ddbapi.malformed") and (key, value) not in _MALFORMED:
+            raise ProgrammingError("The property 'ddbapi.malformed' is 'error' or 'null'.")
+    if isinstance(table, MappedTable):
+        mapping = mapping_of(table)
+        check_against(mapping, table.columns, find_table(run.gateway, mapping.table_name or ""))
+    elif table.storage.format in EXPORTS:
+        mapping_of(table)
+    else:
+        check_storage(table)
+
+
+_MALFORMED = (("ddbapi.malformed", "null"), ("ddbapi.malformed", "error"))

@@ -1,0 +1,149 @@
+"""Reads a table of files: prunes its partitions, lists their files and streams the rows."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+
+from ddbapi.engine.predicates import predicate_sql
+from ddbapi.engine.queries import Translator, Workspace
+from ddbapi.engine.streamed import StreamedTable
+from ddbapi.errors import DataError, ProgrammingError
+from ddbapi.execute.pipes import Put, piped
+from ddbapi.execute.run import Run
+from ddbapi.model.definitions import Column, FileTable, Format, Partition, PartitionValues
+from ddbapi.model.predicates import ALWAYS, NEVER
+from ddbapi.plan.plan import FilePlan
+from ddbapi.s3.exports import export_files, read_export
+from ddbapi.s3.formats.base import Wanted
+from ddbapi.s3.formats.files import read_file
+from ddbapi.s3.formats.text_values import parse_text
+from ddbapi.s3.listing import list_files
+from ddbapi.s3.stores import FileInfo
+from ddbapi.sql.names import Names
+
+EXPORTS = (Format.DYNAMODB_EXPORT, Format.EMR_EXPORT)
+_SMALL_FILE_BYTES = 2**20
+_THREADS_FOR_SMALL_FILES = 32  # their time goes to waiting, not to parsing
+_THREADS_FOR_A_LIMIT = 2
+_Piece = tuple[Callable[[Wanted], Iterator[pa.RecordBatch]], PartitionValues]
+
+
+def registered_partitions(run: Run, table: FileTable) -> list[Partition]:
+    partitions = run.catalog.partitions(table.name)
+    if not partitions:
+        name = table.name.table
+        raise ProgrammingError(
+            f"The table {name} has no partitions registered, so none of its files would be read. "
+            f"Run ALTER TABLE {name} RECOVER PARTITIONS, or ADD PARTITION."
+        )
+    return partitions
+
+
+def partition_arrays(table: FileTable, values: Sequence[PartitionValues]) -> list[pa.Array]:
+    return [
+        parse_text(pa.array([found[i] for found in values], pa.string()), column.type)
+        for i, column in enumerate(table.partition_columns)
+    ]
+
+
+def prune(
+    run: Run, plan: FilePlan, partitions: list[Partition], names: Names, workspace: Workspace
+) -> list[Partition]:
+    """The engine itself judges the partitions' values, so pruning cannot disagree with it."""
+    table = plan.use.declared
+    predicate = plan.stage.predicate(workspace.constant) if run.options.pushdown else ALWAYS
+    if predicate == ALWAYS:
+        return partitions
+    columns = [*plan.use.columns, Column("position", pa.int64())]
+    wanted = range(len(table.columns), len(columns))
+    arrays = partition_arrays(table, [partition.values for partition in partitions])
+    batch = pa.record_batch([*arrays, pa.array(range(len(partitions)))], names=[""] * len(wanted))
+    listing = StreamedTable("ddb_partitions", columns, wanted, lambda: iter([batch]))
+    translator = Translator(names, replace(workspace, streams={plan.use: listing}))
+    source = translator.source(plan.use)
+    values = translator.columns_of(plan.use)
+    by_name = {columns[position].name: values[position] for position in wanted[:-1]}
+    try:
+        conditions = [predicate_sql(predicate, by_name, run.session)]
+        conditions += (translator.expressions.value(c).sql for c in plan.partition_conditions)
+        query = f"SELECT {values[-1].sql} FROM {source} WHERE ({') AND ('.join(conditions)})"
+        kept = run.session().table(translator.runnable(query)).column(0).to_pylist()
+    except DataError:
+        return partitions  # perhaps for a partition without rows, which the statement never meets
+    return [partitions[position] for position in sorted(kept)]
+
+
+def stream_files(
+    run: Run, plan: FilePlan, view: str, names: Names, workspace: Workspace
+) -> StreamedTable:
+    table = plan.use.declared
+    predicate = plan.stage.predicate(workspace.constant) if run.options.pushdown else ALWAYS
+    partitions = None
+    if table.partition_columns:
+        partitions = prune(run, plan, registered_partitions(run, table), names, workspace)
+    pieces, threads = _pieces(run, table, [] if predicate == NEVER else partitions)
+    positions = sorted(plan.needs.columns)
+    stored = len(table.columns)
+    wanted = Wanted(
+        tuple(table.columns[position] for position in positions if position < stored),
+        predicate,
+        lambda values: run.requests.count(malformed_values=values),
+    )
+    arrays = partition_arrays(table, [values for _, values in pieces])
+    added = [arrays[position - stored] for position in positions if position >= stored]
+    if plan.limit and not plan.limit.order:
+        threads = _THREADS_FOR_A_LIMIT
+
+    def rows() -> Iterator[pa.RecordBatch]:
+        unread = deque(enumerate(pieces))
+
+        def produce(put: Put) -> None:
+            for number, (read, _) in _drained(unread):
+                for batch in read(wanted):
+                    for array in added:
+                        batch = batch.append_column("", pa.repeat(array[number], batch.num_rows))
+                    if batch.num_rows and not put(batch):
+                        return
+
+        return piped(run, [produce] * min(threads, len(pieces)))
+
+    return StreamedTable(view, plan.use.columns, positions, rows)
+
+
+def _drained(unread: deque[tuple[int, _Piece]]) -> Iterator[tuple[int, _Piece]]:
+    """Takes from a queue that other threads take from too."""
+    while True:
+        try:
+            yield unread.popleft()
+        except IndexError:
+            return
+
+
+def _pieces(
+    run: Run, table: FileTable, partitions: list[Partition] | None
+) -> tuple[list[_Piece], int]:
+    """How to read each file, and how many to read at once."""
+    stores = run.stores
+    threads = min(2 * (os.cpu_count() or 1) + 2, 32)
+    if partitions == []:
+        return [], threads
+    if table.storage.format in EXPORTS:
+        return [
+            (functools.partial(read_export, stores, file, table), values)
+            for values, location in partitions or [Partition((), table.location)]
+            for file in export_files(stores, table, location)
+        ], threads
+    files = list_files(stores, table, partitions)
+    if all(file.size < _SMALL_FILE_BYTES for file, _ in files):
+        threads = _THREADS_FOR_SMALL_FILES
+
+    def reader(file: FileInfo) -> Callable[[Wanted], Iterator[pa.RecordBatch]]:
+        return lambda wanted: read_file(stores.source(file), table, wanted)
+
+    return [(reader(file), values) for file, values in files], threads

@@ -1,0 +1,178 @@
+"""INSERT: streams a query's rows into files, or into DynamoDB."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import pyarrow as pa
+
+from ddbapi.dynamodb.declared import DeclaredDecoder
+from ddbapi.dynamodb.metadata import find_table
+from ddbapi.dynamodb.pages import Page
+from ddbapi.dynamodb.throughput import limit_for
+from ddbapi.dynamodb.writer import put_rows
+from ddbapi.engine.arrays import DOCUMENT
+from ddbapi.errors import DataError, NotSupportedError, ProgrammingError
+from ddbapi.execute.conversion import public_array
+from ddbapi.execute.files import EXPORTS, partition_arrays
+from ddbapi.execute.partitions import check_spec, spec_values
+from ddbapi.execute.result import Result
+from ddbapi.execute.run import Run
+from ddbapi.execute.select import run_select
+from ddbapi.model.definitions import (
+    Column,
+    FileTable,
+    Format,
+    MappedTable,
+    Name,
+    Partition,
+    Storage,
+    View,
+)
+from ddbapi.model.hive_types import declarable
+from ddbapi.model.mapping import mapping_of
+from ddbapi.s3.formats.conform import conform
+from ddbapi.s3.formats.files import check_storage, choose_codec
+from ddbapi.s3.stores import normalize_location
+from ddbapi.s3.writing import write_table
+from ddbapi.sql import commands
+from ddbapi.sql.statements import SelectStatement
+
+
+def insert(run: Run, command: commands.Insert) -> int:
+    table = run.define(command.name)
+    if isinstance(table, View):
+        raise ProgrammingError(f"{command.name} is a view, which cannot be written to.")
+    if table is None:
+        raise NotSupportedError(
+            f"{command.name} is not in the catalog. To write to a DynamoDB table, declare its "
+            "columns with CREATE EXTERNAL TABLE ... STORED BY."
+        )
+    if isinstance(table, MappedTable):
+        return _put(run, table, command)
+    check_spec(table, command.partition)
+    given = {name: value for name, value in command.partition.items() if value is not None}
+    values = spec_values(table, given)
+    partition_arrays(table, [values])  # they must fit their columns
+    pairs = zip(table.partition_columns, values, strict=True)
+    return write_files(
+        run,
+        table,
+        query_result(run, command.query),
+        static={column.name: value for column, value in pairs if column.name.lower() in given},
+        names=command.column_names,
+        overwrite=command.overwrite,
+        known=run.catalog.partitions(table.name) if table.partition_columns else (),
+        register=lambda partitions: run.catalog.add_partitions(table.name, partitions),
+    )
+
+
+def insert_directory(run: Run, command: commands.InsertDirectory) -> int:
+    location = normalize_location(command.location, run.options.allow_local_files)
+    result = query_result(run, command.query)
+    storage = command.storage or Storage(Format.TEXT)
+    table = FileTable(
+        name=Name(location), columns=columns_of(result), location=location, storage=storage
+    )
+    check_storage(table)
+    return write_files(run, table, result, overwrite=True)
+
+
+def query_result(run: Run, text: str, writes_to: str | None = None) -> Result:
+    tree = run.bind(SelectStatement(text, run.dialect))
+    return run_select(run, tree, for_insert=True, writes_to=writes_to)
+
+
+def columns_of(result: Result) -> tuple[Column, ...]:
+    return tuple(Column(field.name, declarable(field.type)) for field in result.schema())
+
+
+def write_files(
+    run: Run,
+    table: FileTable,
+    result: Result,
+    *,
+    static: Mapping[str, str | None] | None = None,
+    names: Sequence[str] = (),
+    overwrite: bool = False,
+    known: Sequence[Partition] = (),
+    register: Callable[[Sequence[Partition]], object] = lambda partitions: None,
+) -> int:
+    if table.storage.format in EXPORTS:
+        raise NotSupportedError("Exports can be read but not written. Use another format.")
+    static = static or {}
+    dynamic = tuple(column for column in table.partition_columns if column.name not in static)
+    return write_table(
+        run.stores,
+        table,
+        _conformed(result, table.columns + dynamic, names),
+        static=static,
+        overwrite=overwrite,
+        codec=choose_codec(table.storage, table.properties, run.settings),
+        known=known,
+        register=register,
+    )
+
+
+def _put(run: Run, declared: MappedTable, command: commands.Insert) -> int:
+    if command.partition:
+        raise ProgrammingError(f"{command.name} is a DynamoDB table, and has no partitions.")
+    if not command.overwrite and run.dialect != "hive":
+        raise NotSupportedError(
+            "INSERT INTO cannot yet check that keys are new. INSERT OVERWRITE puts the rows, "
+            "replacing items that have the same key and deleting nothing."
+        )
+    table = find_table(run.gateway, mapping_of(declared).table_name or "")
+    result = query_result(run, command.query, writes_to=table.name)
+    limit = limit_for(run.requests, "write", table, None, {**run.settings, **declared.properties})
+    batches = _conformed(result, declared.columns, command.column_names)
+    return put_rows(run.gateway, table, declared, batches, limit)
+
+
+def _conformed(
+    result: Result, columns: Sequence[Column], names: Sequence[str]
+) -> Iterator[pa.RecordBatch]:
+    """The result's rows in the target's columns. Its shape is checked before any is taken."""
+    lower = [column.name.lower() for column in columns]
+    if unknown := [name for name in names if name.lower() not in lower]:
+        raise ProgrammingError(f"The table has no column {unknown[0]} to insert into.")
+    filled = [name.lower() for name in names] or lower
+    if result.floats:
+        # The order of an undeclared table's `*` is only alphabetical, so its names must decide.
+        shown = [name.lower() for name in result.names]
+        if not set(shown) <= set(filled):
+            raise ProgrammingError(
+                f"The * gives {', '.join(n for n in result.names if n.lower() not in filled)}, "
+                "which the table lacks. Name the columns to select, in the table's order."
+            )
+        filled = shown
+    if len(filled) != len(result.names) or len(set(filled)) < len(filled):
+        raise ProgrammingError(
+            f"The query gives {len(result.names)} columns, for these {len(set(filled))}: "
+            f"{', '.join(filled)}."
+        )
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        while (batch := result.raw_batch()) is not None:
+            given = dict(zip(filled, batch.columns, strict=True))
+            nothing = pa.nulls(batch.num_rows)
+            arrays = [_conform(given.get(c.name.lower(), nothing), c) for c in columns]
+            yield pa.record_batch(arrays, names=[column.name for column in columns])
+
+    return batches()
+
+
+def _conform(array: pa.Array, column: Column) -> pa.Array:
+    if array.null_count == len(array):
+        return pa.nulls(len(array), column.type)
+    if array.type == DOCUMENT and pa.types.is_nested(column.type):
+        values = array.flatten()[0].fill_null('{"NULL":true}').to_pylist()
+        page = Page(("[" + ",".join(f'{{"v":{v}}}' for v in values) + "]").encode(), len(values))
+        target = Column("v", column.type)
+        # A second column keeps a lone map from being taken for the whole item.
+        table = MappedTable(name=Name(column.name), columns=(target, Column("k", pa.string())))
+        return DeclaredDecoder(table, [target], (), lambda _: None).decode(page).column(0)
+    try:
+        return conform(public_array(array), column.type)
+    except DataError as error:
+        raise DataError(f"Cannot write the column {column.name}. {error}") from error

@@ -1,0 +1,116 @@
+"""The statements that register and show a table's partitions. None of them touches data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ddbapi.errors import ProgrammingError
+from ddbapi.execute.files import partition_arrays
+from ddbapi.execute.result import Result, SmallResult
+from ddbapi.execute.run import Run
+from ddbapi.model.definitions import FileTable, Name, Partition, PartitionValues
+from ddbapi.s3.listing import find_partitions
+from ddbapi.s3.partitions import default_location, partition_path
+from ddbapi.s3.stores import normalize_location
+from ddbapi.sql import commands
+from ddbapi.sql.commands import PartitionSpec
+
+_DEFAULT_PARTITION = ("", "__HIVE_DEFAULT_PARTITION__")
+
+
+def add(run: Run, command: commands.AddPartitions) -> None:
+    table = _partitioned(run, command.name)
+    taken = set(_typed(table, [p.values for p in run.catalog.partitions(table.name)]))
+    new = []
+    for spec, location in command.partitions:
+        values = spec_values(table, spec)
+        if len(spec) < len(values):
+            needed = ", ".join(column.name for column in table.partition_columns)
+            raise ProgrammingError(
+                f"A partition of {command.name} needs a value for each of {needed}."
+            )
+        if location:
+            location = normalize_location(location, run.options.allow_local_files)
+        (typed,) = _typed(table, [values])
+        if typed not in taken:
+            taken.add(typed)
+            new.append(Partition(values, location or default_location(table, values)))
+        elif not command.if_not_exists:
+            path = partition_path(table.partition_columns, values)
+            raise ProgrammingError(f"{command.name} already has the partition {path}.")
+    run.catalog.add_partitions(table.name, new)
+
+
+def drop(run: Run, command: commands.DropPartitions) -> None:
+    table = _partitioned(run, command.name)
+    known = run.catalog.partitions(table.name)
+    dropped = []
+    for spec in command.specs:
+        found = _matching(table, known, spec)
+        if not found and not command.if_exists:
+            wanted = ", ".join(f"{name}={value}" for name, value in spec.items())
+            raise ProgrammingError(f"{command.name} has no partition with {wanted}.")
+        dropped += [partition.values for partition in found]
+    run.catalog.drop_partitions(table.name, dropped)
+
+
+def repair(run: Run, command: commands.RepairPartitions) -> None:
+    table = _partitioned(run, command.name)
+    known, found = run.catalog.partitions(table.name), find_partitions(run.stores, table)
+    if command.add:
+        # Two definitions of one folder would double its rows.
+        values, locations = {p.values for p in known}, {p.location for p in known}
+        new = [p for p in found if p.values not in values and p.location not in locations]
+        run.catalog.add_partitions(table.name, new)
+    if command.drop:
+        present = {partition.location for partition in found}
+        gone = [p for p in known if p.location not in present and not run.stores.list(p.location)]
+        run.catalog.drop_partitions(table.name, [partition.values for partition in gone])
+
+
+def show(run: Run, command: commands.ShowPartitions) -> Result:
+    table = _partitioned(run, command.name)
+    found = _matching(table, run.catalog.partitions(table.name), command.spec)
+    paths = sorted(partition_path(table.partition_columns, partition.values) for partition in found)
+    return SmallResult.of_text(["partition"], [(path,) for path in paths])
+
+
+def check_spec(table: FileTable, spec: PartitionSpec) -> None:
+    names = [column.name.lower() for column in table.partition_columns]
+    for name in spec:
+        if name not in names:
+            raise ProgrammingError(
+                f"{name} is not a partition column of {table.name.table}, "
+                f"which has {', '.join(names) or 'none'}."
+            )
+
+
+def spec_values(table: FileTable, spec: PartitionSpec) -> PartitionValues:
+    """A value for each partition column; None where the spec has none, or the default one."""
+    check_spec(table, spec)
+    if None in spec.values():
+        raise ProgrammingError("Give a value for each partition column named: (year = '2026').")
+    given = (spec.get(column.name.lower()) for column in table.partition_columns)
+    return tuple(None if value in _DEFAULT_PARTITION else value for value in given)
+
+
+def _partitioned(run: Run, name: Name) -> FileTable:
+    table = run.define(name)
+    if not isinstance(table, FileTable) or not table.partition_columns:
+        raise ProgrammingError(f"{name} is not a partitioned table in the catalog.")
+    return table
+
+
+def _typed(table: FileTable, values: Sequence[PartitionValues]) -> list[tuple[Any, ...]]:
+    """Values by their columns' types, in which `03` and `3` may be the same."""
+    return list(zip(*(array.to_pylist() for array in partition_arrays(table, values)), strict=True))
+
+
+def _matching(table: FileTable, known: list[Partition], spec: PartitionSpec) -> list[Partition]:
+    (wanted,) = _typed(table, [spec_values(table, spec)])
+    named = [i for i, column in enumerate(table.partition_columns) if column.name.lower() in spec]
+    typed = _typed(table, [partition.values for partition in known])
+    return [
+        p for p, has in zip(known, typed, strict=True) if all(has[i] == wanted[i] for i in named)
+    ]

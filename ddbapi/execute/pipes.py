@@ -1,0 +1,58 @@
+"""Carries batches from the threads that read them to the engine, at the engine's pace."""
+
+from __future__ import annotations
+
+import queue
+import threading
+from collections.abc import Callable, Iterator, Sequence
+
+import pyarrow as pa
+
+from ddbapi.execute.run import Run
+
+# Hands over a batch, waiting for room. False means that no more are wanted.
+Put = Callable[[pa.RecordBatch], bool]
+_WAITING_BATCHES = 8
+_POLL_SECONDS = 0.1
+
+
+def piped(run: Run, producers: Sequence[Callable[[Put], None]]) -> Iterator[pa.RecordBatch]:
+    """Run each producer on a thread. If one fails, so does the statement, with its error."""
+    waiting: queue.SimpleQueue[pa.RecordBatch | None] = queue.SimpleQueue()
+    room = threading.Semaphore(_WAITING_BATCHES)
+    unwanted, stopped = threading.Event(), run.stopped
+
+    def put(batch: pa.RecordBatch) -> bool:
+        while not (unwanted.is_set() or stopped.is_set()):
+            if room.acquire(timeout=_POLL_SECONDS):
+                waiting.put(batch)
+                return True
+        return False
+
+    def work(produce: Callable[[Put], None]) -> None:
+        try:
+            produce(put)
+        except BaseException as error:
+            run.fail(error)
+        finally:
+            waiting.put(None)
+
+    try:
+        for produce in producers:
+            threading.Thread(target=work, args=[produce], name="ddbapi", daemon=True).start()
+        for _ in producers:
+            while (batch := _next(run, waiting)) is not None:
+                room.release()
+                yield batch
+        run.check_running()
+    finally:
+        unwanted.set()
+
+
+def _next(run: Run, waiting: queue.SimpleQueue[pa.RecordBatch | None]) -> pa.RecordBatch | None:
+    while True:
+        run.check_running()
+        try:
+            return waiting.get(timeout=_POLL_SECONDS)
+        except queue.Empty:
+            continue

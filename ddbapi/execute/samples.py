@@ -1,0 +1,79 @@
+"""What is known of a table's attributes before it is read: its sample, and its last analysis."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import replace
+
+import msgspec
+
+from ddbapi.dynamodb.decoder import PageDecoder
+from ddbapi.dynamodb.metadata import cached_sample, sample_table
+from ddbapi.dynamodb.pages import Page
+from ddbapi.dynamodb.splits import splits_of
+from ddbapi.execute.reading import Job, read_fully
+from ddbapi.execute.run import Run
+from ddbapi.model.numbers import NumberProfile
+from ddbapi.model.reads import Read
+from ddbapi.model.tables import Outline, Sample, Table
+from ddbapi.model.types import Shape
+
+_ANALYSIS_SEGMENTS = 16
+
+
+class _Attribute(msgspec.Struct):
+    tags: list[str]
+    whole_digits: int
+    scale: int
+    fit_bigint: bool
+    fit_double: bool
+
+
+class _Analysis(msgspec.Struct):
+    table_identity: str
+    attributes: dict[str, _Attribute]
+
+
+def sample_of(run: Run, table: Table) -> Sample:
+    return _completed(sample_table(run.gateway, table), table.identity, run.analysis(table))
+
+
+def sample_at_hand(run: Run, table: Table) -> Sample:
+    """As much as is known without a request."""
+    return _completed(cached_sample(run.gateway, table), table.identity, run.analysis(table))
+
+
+def analyze(run: Run, table: Table) -> None:
+    """Scan a table, keeping only the shapes of its attributes, and store those."""
+    decoder = PageDecoder(table.name, (), sample_table(run.gateway, table), discover=True)
+    shapes: set[tuple[str, Shape]] = set()
+
+    def take(_: object, page: Page) -> bool:
+        shapes.update(
+            [(str(path[0]), shape) for path, shape in decoder.decode(page).shapes.items()]
+        )
+        return True
+
+    read = Read(table, segments=_ANALYSIS_SEGMENTS, consistent=run.options.consistent_read)
+    run.limit_reads(read, None)
+    read_fully(run, [Job(splits_of(read), take)])
+    merged: dict[str, Shape] = {}
+    for name, shape in shapes:
+        merged[name] = merged.get(name, shape) | shape
+    attributes = {name: _Attribute(sorted(s.tags), *s.numbers) for name, s in merged.items()}
+    stored = msgspec.json.encode(_Analysis(table.identity, attributes), order="sorted")
+    run.catalog.store_analysis(table.name, stored.decode())
+
+
+@functools.lru_cache(maxsize=256)
+def _completed(sample: Sample, identity: str, stored: str | None) -> Sample:
+    analysis = msgspec.json.decode(stored, type=_Analysis) if stored else None
+    if analysis is None or analysis.table_identity != identity:
+        return sample
+    children = dict(sample.root.children)
+    for name, found in analysis.attributes.items():
+        tags, *numbers = msgspec.structs.astuple(found)
+        known = children.get(name, Outline())
+        shape = known.shape | Shape(frozenset(tags), NumberProfile(*numbers))
+        children[name] = replace(known, shape=shape)
+    return replace(sample, root=replace(sample.root, children=children))

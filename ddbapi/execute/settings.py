@@ -1,0 +1,72 @@
+"""SET: the settings that have an effect, those that have none, and those that are refused."""
+
+from __future__ import annotations
+
+import re
+import zoneinfo
+
+from ddbapi.dynamodb.throughput import check_setting
+from ddbapi.errors import NotSupportedError, ProgrammingError
+from ddbapi.execute.result import Result, SmallResult
+from ddbapi.execute.run import TIME_ZONE, Run
+from ddbapi.options import parse_dialect
+from ddbapi.sql import commands
+
+_CONNECTION_ONLY = re.compile(
+    r"endpoint|proxy|credential|access\.?key|secret|session\.?token|password|region|assumed\.role"
+)
+_DYNAMODB_TUNING = re.compile(
+    r"dynamodb\.(throughput\.(read|write)\.autoscaling|scan\.segments|max\.map\.tasks|split\.size"
+    r"|yarn\.enabled|retry\.duration|filter\.pushdown|max\.(item\.size|batch\.(size|items)))"
+)
+_HADOOP = re.compile(r"(hive|mapred|mapreduce|tez|yarn|io|dfs|fs|spark|parquet|orc)\..+")
+# Settings that would change results or refuse statements, with the value that says what we do.
+_FIXED = {
+    "hive.exec.default.partition.name": "__HIVE_DEFAULT_PARTITION__",
+    "hive.mapred.mode": "nonstrict",
+    "hive.exec.dynamic.partition": "true",
+    "hive.exec.dynamic.partition.mode": "nonstrict",
+    "hive.support.quoted.identifiers": "column",
+    "hive.groupby.position.alias": "true",
+    "hive.orderby.position.alias": "true",
+    "hive.groupby.orderby.position.alias": "true",
+    "hive.default.fileformat": "textfile",
+    "hive.default.nulls.last": "false",
+    "parquet.column.index.access": "false",
+}
+
+
+def _checked(key: str, value: str) -> str:
+    """The value to keep for a lower-case key."""
+    if key == "dialect":
+        try:
+            return parse_dialect(value)
+        except ValueError as expected:
+            raise ProgrammingError(f"The dialect must be {expected}.") from None
+    if _CONNECTION_ONLY.search(key):
+        raise NotSupportedError(
+            f"SQL cannot set {key}. Endpoints, regions and credentials are options of connect()."
+        )
+    if key == TIME_ZONE:
+        try:
+            return zoneinfo.ZoneInfo(value).key
+        except (KeyError, ValueError, OSError):
+            raise ProgrammingError(f"{value} is not a time zone, such as Europe/Oslo.") from None
+    if value.lower() != _FIXED.get(key, value).lower():
+        raise NotSupportedError(f"{key} is always {_FIXED[key]}.")
+    if check_setting(key, value) or _DYNAMODB_TUNING.fullmatch(key) or _HADOOP.fullmatch(key):
+        return value
+    raise ProgrammingError(f"There is no setting {key}.")
+
+
+def set_or_show(run: Run, command: commands.Set) -> Result | None:
+    key = command.key.lower() if command.key else None
+    if key and command.value is not None:
+        run.state.settings = {**run.state.settings, key: _checked(key, command.value)}
+        return None
+    shown = [(key, run.settings.get(key))] if key else sorted(run.settings.items())
+    return SmallResult.of_text(["name", "value"], list(shown))
+
+
+def use(run: Run, command: commands.Use) -> None:
+    run.state.database = run.existing_database(command.database)

@@ -1,0 +1,218 @@
+"""Gets each table of a SELECT ready for the engine: read into a spool, or set up to stream."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+
+from ddbapi.dynamodb.declared import DeclaredDecoder
+from ddbapi.dynamodb.decoder import PageDecoder
+from ddbapi.dynamodb.expressions import fit_filter
+from ddbapi.dynamodb.pages import Page
+from ddbapi.dynamodb.splits import Outcome, splits_of
+from ddbapi.engine.queries import Translator
+from ddbapi.engine.spool import Order, Spool
+from ddbapi.engine.stored import StoredTable
+from ddbapi.engine.streamed import Rows, StreamedTable, replay, to_chunk
+from ddbapi.execute.files import stream_files
+from ddbapi.execute.lookups import feed_predicate
+from ddbapi.execute.pipes import Put, piped
+from ddbapi.execute.preparation import access_for
+from ddbapi.execute.reading import Job, read_fully, read_until
+from ddbapi.execute.run import Run
+from ddbapi.execute.samples import sample_of
+from ddbapi.model.paths import Path
+from ddbapi.model.predicates import Predicate, any_of
+from ddbapi.model.reads import Read
+from ddbapi.plan.access import Access, lookup_budget
+from ddbapi.plan.plan import Plan, TablePlan
+from ddbapi.plan.schedule import next_to_read, ready_feeds
+from ddbapi.sql.names import Names
+from ddbapi.sql.tree import From, TableUse, Use
+
+_LEAST_FETCH_BUDGET = 5000
+
+
+class _Tolerant(Names):
+    """For a read that is not over: an attribute may still turn up."""
+
+    def unknown(self, name: str, tables: Sequence[From]) -> None:
+        return None
+
+
+class Tables:
+    def __init__(
+        self, run: Run, plan: Plan, first: Outcome | None = None, writes_to: str | None = None
+    ) -> None:
+        """`first` is the first page of the only read, if that has been fetched."""
+        self.workspace = run.workspace(plan.tree)
+        self._run = run
+        self._plan = plan
+        self._first = first
+        self._writes_to = writes_to
+        self._views = (f"ddb_table_{number}" for number in itertools.count())
+        self._spools: dict[TableUse, Spool] = {}
+
+    def read(self, unread: dict[TableUse, Access]) -> None:
+        for files in self._plan.files:
+            stream = stream_files(self._run, files, next(self._views), self.names(), self.workspace)
+            self.workspace.streams[files.use] = stream
+        while unread:
+            uses = next_to_read(self._plan, unread, self._run.options)
+            self._read({use: self._with_lookups(use, unread) for use in uses})
+            unread = {use: access for use, access in unread.items() if use not in uses}
+
+    def names(self, kind: type[Names] = Names) -> Names:
+        tables = self._plan.tables
+        return kind(
+            self._plan.tree,
+            lambda use: tables[use].table,
+            self._attribute_names,
+            lambda use: list(sample_of(self._run, tables[use].table).names),
+        )
+
+    def _attribute_names(self, use: TableUse) -> list[str]:
+        """The attributes that were read, and those that the statement names and the table has."""
+        plan, spool = self._plan.tables[use], self._spools.get(use)
+        table, needs = plan.table, plan.needs
+        names = {str(path[0]) for path in spool.shapes} if spool else set()
+        known = {*table.all_keys, *plan.sample.names}
+        if not needs.late <= names:
+            known.update(sample_of(self._run, table).names)
+        if spool is None or (needs.shows_all and not spool.size):
+            names.update(plan.sample.names)
+        for name in needs.mentioned - names:
+            alike = [other for other in known if other.lower() == name.lower()]
+            names.update([name] if name in known else alike)
+        return table.in_column_order(names)
+
+    def _with_lookups(self, use: TableUse, unread: dict[TableUse, Access]) -> Access:
+        plan, access = self._plan.tables[use], unread[use]
+        budget = lookup_budget(plan)
+        fed: list[Predicate] = []
+        for feed in ready_feeds(plan, access, self._run.options, unread):
+            if isinstance(feed.origin, Use) and feed.origin in self.workspace.streams:
+                self.workspace.streams[feed.origin].hold(Spool(self._run.storage))
+            fed += filter(None, [feed_predicate(feed, budget, self.names(), self.workspace)])
+        if not fed:
+            return access
+        narrowed = access_for(self._run, self._plan, plan, fed)
+        return narrowed if len(narrowed.read.keys) + len(narrowed.read.ranges) <= budget else access
+
+    def _read(self, accesses: dict[TableUse, Access]) -> None:
+        groups: dict[object, list[TableUse]] = {}
+        for use, access in accesses.items():
+            read = access.read
+            self._run.limit_reads(read, use.declared)
+            if read.paths == ():
+                self.workspace.settled.update(map(id, access.settled))
+            is_plain = not access.stop and not read.fetches
+            if use.declared and is_plain and read.table.name != self._writes_to:
+                self._stream(self._plan.tables[use], read)
+            else:
+                shared = is_plain and read.segments and not use.declared
+                groups.setdefault((read.table.name, read.index) if shared else use, []).append(use)
+        jobs = {uses[0]: self._job(uses, accesses) for uses in groups.values()}
+        whole = [use for use in jobs if not (stop := accesses[use].stop) or stop.per_range]
+        read_fully(self._run, [jobs[use] for use in whole])
+        for use, job in jobs.items():
+            plan, access, spool = self._plan.tables[use], accesses[use], self._spools[use]
+            if job.is_abandoned:
+                self._read({use: access_for(self._run, self._plan, plan, may_fetch=False)})
+            elif use not in whole and access.stop:
+                has_rows = functools.partial(self._has_rows, plan, access.stop.rows)
+                read_until(self._run, job, spool, access.stop, has_rows)
+            elif access.read.segments and not access.read.index:
+                key = plan.table.name, plan.table.identity
+                self._run.gateway.account.item_counts.put(key, sum(job.scanned))
+
+    def _job(self, uses: list[TableUse], accesses: dict[TableUse, Access]) -> Job:
+        """Several scans of one table become one."""
+        plans = [self._plan.tables[use] for use in uses]
+        plan, access = plans[0], accesses[uses[0]]
+        read = _merged([accesses[use].read for use in uses])
+        spool = Spool(self._run.storage)
+        self._spools |= dict.fromkeys(uses, spool)
+        if plan.use.declared:
+            typed = self._declared_decoder(plan, read)
+            self._add_stream(plan, read, replay(spool))
+        else:
+            decoder = self._open_decoder(plans, read, spool)
+
+        def take(order: Order, page: Page) -> bool:
+            spool.add(
+                order, to_chunk(typed.decode(page)) if plan.use.declared else decoder.decode(page)
+            )
+            return True
+
+        quota = access.stop.rows if access.stop and access.stop.per_range else None
+        job, self._first = Job(splits_of(read, quota), take, self._first), None
+        if read.fetches and not (plan.index or access.stop) and plan.table.size_bytes:
+            job.fetch_budget = max(lookup_budget(plan), _LEAST_FETCH_BUDGET)
+        return job
+
+    def _open_decoder(self, plans: list[TablePlan], read: Read, spool: Spool) -> PageDecoder:
+        plan = plans[0]
+        discover = read.paths is None and (
+            not self._run.options.pushdown or any(p.needs.everything for p in plans)
+        )
+        paths: set[Path] = {path for p in plans for path in p.needs.paths}
+        paths = paths if read.paths is None else set(read.paths)
+        sample = functools.partial(sample_of, self._run, plan.table)
+        stored = StoredTable(next(self._views), spool, paths, discover, sample, self._run.session)
+        self.workspace.tables |= {p.use: stored for p in plans}
+        return PageDecoder(plan.table.name, sorted(paths, key=str), plan.sample, discover)
+
+    def _declared_decoder(self, plan: TablePlan, read: Read) -> DeclaredDecoder:
+        declared = plan.use.declared
+        assert declared is not None
+        return DeclaredDecoder(
+            declared,
+            [declared.columns[position] for position in _wanted(plan, read)],
+            list(plan.table.keys.by_name),
+            lambda values: self._run.requests.count(malformed_values=values),
+        )
+
+    def _add_stream(self, plan: TablePlan, read: Read, rows: Rows) -> None:
+        stream = StreamedTable(next(self._views), plan.use.columns or (), _wanted(plan, read), rows)
+        self.workspace.streams[plan.use] = stream
+
+    def _stream(self, plan: TablePlan, read: Read) -> None:
+        decoder = self._declared_decoder(plan, read)
+
+        def produce(put: Put) -> None:
+            job = Job(splits_of(read), lambda _, page: not page.size or put(decoder.decode(page)))
+            read_fully(self._run, [job])
+
+        def rows() -> Iterator[pa.RecordBatch]:
+            return piped(self._run, [produce])
+
+        self._add_stream(plan, read, rows)
+
+    def _has_rows(self, plan: TablePlan, wanted: int) -> bool:
+        if plan.limit is None or plan.limit.counted_at is None:
+            return True
+        translator = Translator(self.names(_Tolerant), self.workspace)
+        rows = translator.query(plan.limit.counted_at, limited=False).sql
+        query = f"SELECT count(*) FROM (SELECT 1 FROM ({rows}) LIMIT {wanted})"
+        count: int = self._run.session().table(translator.runnable(query)).column(0)[0].as_py()
+        return count >= wanted
+
+
+def _wanted(plan: TablePlan, read: Read) -> list[int]:
+    """The declared columns to decode: none, if items are only counted."""
+    return [] if read.paths == () else sorted(plan.needs.columns)
+
+
+def _merged(reads: Sequence[Read]) -> Read:
+    first = reads[0]
+    if len(reads) == 1:
+        return first
+    wanted = [read.paths for read in reads]
+    paths = None if None in wanted else tuple({path: None for ps in wanted for path in ps or ()})
+    either = fit_filter(any_of(read.filter for read in reads), first.table.keys.by_name)
+    return replace(first, paths=paths, filter=either)

@@ -1,0 +1,103 @@
+"""From text to sqlglot's tree, with errors that say where the text is wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from sqlglot.dialects.dialect import Dialect
+from sqlglot.errors import ParseError, TokenError
+from sqlglot.tokens import Token, TokenType
+
+from ddbapi.errors import ProgrammingError
+from ddbapi.sql.dialect import DIALECT, Node
+
+_BEFORE_OTHER_COLONS = {
+    *(TokenType.VAR, TokenType.IDENTIFIER, TokenType.STRING, TokenType.NUMBER),
+    *(TokenType.L_BRACKET, TokenType.R_BRACKET, TokenType.R_PAREN, TokenType.PLACEHOLDER),
+}
+
+
+def word(tokens: Sequence[Token], position: int) -> str:
+    if position >= len(tokens):
+        return ""
+    token = tokens[position]
+    quoted = token.token_type in (TokenType.IDENTIFIER, TokenType.STRING)
+    return "" if quoted else token.text.upper()
+
+
+def tokenize(text: str, dialect: Dialect = DIALECT) -> list[Token]:
+    try:
+        tokens = dialect.tokenize(text)
+    except TokenError as error:
+        reason = error.__cause__ or "a quote or a comment is never closed"
+        raise ProgrammingError(f"Syntax error: {reason}.") from error
+    while tokens and tokens[-1].token_type == TokenType.SEMICOLON:
+        tokens.pop()
+    if not tokens:
+        raise ProgrammingError("The statement is empty.")
+    for token in tokens:
+        if (
+            token.token_type == TokenType.NUMBER
+            and not token.text[-1].isdigit()
+            and token.text[-1] != "."
+        ):
+            raise ProgrammingError(f"Syntax error at line {token.line}: {token.text} is no number.")
+        if token.token_type == TokenType.SEMICOLON:
+            raise ProgrammingError("execute() takes one statement at a time.")
+        if token.token_type == TokenType.VAR and any(quote in token.text for quote in "‘’“”"):  # noqa: RUF001
+            raise ProgrammingError(
+                f"Line {token.line} has typographic quotes, as web pages and word processors make "
+                f"them: {token.text}. Retype them as ' for text or \" for names."
+            )
+    return _with_placeholders(tokens)
+
+
+def _with_placeholders(tokens: list[Token]) -> list[Token]:
+    """Make one token of each `:name`, as the parser takes `SELECT :name` for `alias: value`."""
+    merged: list[Token] = []
+    for token in tokens:
+        if len(merged) > 1 and _is_placeholder(merged[-2], merged[-1], token):
+            merged[-1].token_type, merged[-1].text = TokenType.PLACEHOLDER, token.text
+        else:
+            merged.append(token)
+    return merged
+
+
+def _is_placeholder(before: Token, colon: Token, name: Token) -> bool:
+    if colon.token_type != TokenType.COLON or name.start != colon.end + 1:
+        return False
+    ends_a_word = before.end + 1 == colon.start and before.text.isidentifier()
+    follows_value = ends_a_word or before.token_type in _BEFORE_OTHER_COLONS
+    return word([name], 0).isidentifier() and not follows_value
+
+
+def to_tree(
+    tokens: list[Token], text: str, into: type[Node] | None = None, dialect: Dialect = DIALECT
+) -> Node:
+    if not tokens:
+        raise ProgrammingError("Syntax error: the statement ends too early.")
+    parser = dialect.parser()
+    try:
+        (node,) = parser.parse_into(into, tokens, text) if into else parser.parse(tokens, text)
+    except ParseError as error:
+        raise ProgrammingError(_syntax_message(error)) from error
+    except (AttributeError, IndexError, TypeError, ValueError) as error:
+        raise ProgrammingError("Syntax error: something is missing or out of place.") from error
+    if not isinstance(node, Node):
+        raise ProgrammingError("Syntax error: this is not a statement.")
+    return node
+
+
+def _syntax_message(error: ParseError) -> str:
+    if not error.errors or error.errors[0].get("line") is None:
+        return f"Syntax error: {error}"
+    found = error.errors[0]
+    if "recursion depth" in found["description"]:
+        return "The statement is nested too deeply."
+    near = found["highlight"] or ""
+    column = max(found["col"] - len(near) + 1, 1)
+    reason = found["description"].partition(" but got <")[0]
+    if "<class" in reason or reason.startswith("Invalid expression"):
+        reason = "Something is missing or out of place here"
+    hint = " A name with a hyphen needs double quotes." if near == "-" else ""
+    return f'Syntax error at line {found["line"]}, column {column}, near "{near}". {reason}.{hint}'
