@@ -148,11 +148,9 @@ class Commit:
         if not write and may_be_committed and any(stores.stat(upload.url) for upload in uploads):
             return True
         with suppress(Error):
-            if write:
-                _settle(stores, write)
-            else:
-                in_parallel(lambda upload: stores.at(upload.url).abort(upload), uploads)
-                stores.delete(self._pointers())
+            in_parallel(lambda upload: stores.at(upload.url).abort(upload), uploads)
+            published = [upload.url for upload in uploads] if write else []
+            _remove(stores, published, self._pointers(), self._url)
         return False
 
     def _finish(self, old: list[FileInfo]) -> None:

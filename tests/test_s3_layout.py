@@ -1,0 +1,185 @@
+"""Which files a write makes and deletes, and whether other engines agree about them."""
+
+import datetime
+import io
+import os
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import ddbapi
+from ddbapi.s3 import routing, uploads
+from tests.support.queries import rows, values
+from tests.support.s3 import contents, keys, put
+
+ODD = [
+    "a b+c",
+    "x/../../y",
+    "..",
+    "100%",
+    "%41",
+    "k=v",
+    "é☃",
+    "a:b#?*\\'\"",
+    "new\nline",
+    "_x",
+    None,
+]
+
+
+@pytest.fixture
+def con(connect):
+    return connect(allow_local_files=True)
+
+
+@pytest.fixture(params=["s3", "local"])
+def location(request, bucket, tmp_path):
+    return f"s3://{bucket}/t" if request.param == "s3" else str(tmp_path / "t")
+
+
+def declare(con, location, partitions="p string", name="t", stored="TEXTFILE"):
+    clause = f"PARTITIONED BY ({partitions})" if partitions else ""
+    con.execute(
+        f"CREATE EXTERNAL TABLE {name} (n int) {clause} STORED AS {stored} LOCATION '{location}'"
+    )
+
+
+def insert(con, pairs):
+    marks = ", ".join(["(?, ?)"] * len(pairs))
+    sql = f"INSERT OVERWRITE TABLE t PARTITION (p) SELECT * FROM (VALUES {marks})"
+    return con.execute(sql, [value for pair in pairs for value in pair])
+
+
+def folders(s3, bucket):
+    return sorted(key.rpartition("/")[0] for key in keys(s3, bucket))
+
+
+def test_odd_partition_values_come_back(con, location, tmp_path):
+    declare(con, location)
+    assert insert(con, list(enumerate(ODD))).rowcount == len(ODD)
+    declare(con, location, name="found")
+    con.execute("ALTER TABLE found RECOVER PARTITIONS")
+    for table in ("t", "found"):
+        assert rows(con, f"SELECT * FROM {table} ORDER BY n") == list(enumerate(ODD))
+    assert set(os.listdir(tmp_path)) <= {"t"}
+
+
+def test_folders_are_named_as_hive_names_them(con, s3, bucket):
+    declare(con, f"s3a://{bucket}/t", "P string")
+    insert(con, [(1, "a/b c+:"), (2, ""), (3, None)])
+    assert folders(s3, bucket) == ["t/p=__HIVE_DEFAULT_PARTITION__", "t/p=a%2Fb c+%3A"]
+
+
+def test_typed_partition_values(con, s3, bucket):
+    declare(con, f"s3://{bucket}/t", "d date, at timestamp, ok boolean, x decimal(4,2)")
+    con.execute(
+        "INSERT INTO t PARTITION (d='2026-03-01', at, ok, x) "
+        "SELECT 1, TIMESTAMP '2026-03-01 10:00:00', true, 1.5"
+    )
+    assert folders(s3, bucket) == ["t/d=2026-03-01/at=2026-03-01 10%3A00%3A00/ok=true/x=1.50"]
+    assert rows(con, "SELECT t.at, ok FROM t") == [(datetime.datetime(2026, 3, 1, 10), True)]
+
+
+def test_pyarrow_reads_our_layout(con, s3, bucket, tmp_path):
+    declare(con, f"s3://{bucket}/t", stored="PARQUET")
+    insert(con, [(0, "a b+c"), (0, None)])
+    insert(con, list(enumerate(ODD)))
+    for key, data in contents(s3, bucket).items():
+        (tmp_path / key).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / key).write_bytes(data)
+    table = pq.read_table(tmp_path / "t")
+    assert sorted(zip(*table.to_pydict().values(), strict=True)) == list(enumerate(ODD))
+
+
+def test_we_read_pyarrows_layout(con, tmp_path):
+    table = pa.table({"n": pa.array(range(len(ODD)), pa.int32()), "p": ODD})
+    pq.write_to_dataset(table, tmp_path / "t", partition_cols=["p"])
+    con.execute(f"CREATE EXTERNAL TABLE t STORED AS PARQUET LOCATION '{tmp_path}/t'")
+    con.execute("MSCK REPAIR TABLE t")
+    assert rows(con, "SELECT n, p FROM t ORDER BY n") == list(enumerate(ODD))
+
+
+def test_an_overwrite_deletes_only_what_the_partition_reads(con, s3, bucket):
+    spared = ["t/p=1/_SUCCESS", "t/p=1/.x/y", "t/p=1/", "t/p=1/d_$folder$", "t/p=10/a", "t/p=1.bak"]
+    put(s3, bucket, dict.fromkeys([*spared, "t/p=1/a", "t/p=1/deep/b"], "1\n"))
+    declare(con, f"s3://{bucket}/t")
+    con.execute("ALTER TABLE t ADD PARTITION (p='1')")
+    assert values(con, "SELECT n FROM t") == [1, 1]
+    con.execute("INSERT OVERWRITE TABLE t PARTITION (p='1') SELECT n FROM t WHERE n > 1")
+    assert keys(s3, bucket) == sorted(spared)
+
+
+def test_the_source_may_be_the_target(con, location):
+    declare(con, location, partitions="")
+    con.execute("INSERT INTO t SELECT * FROM (VALUES (1), (2))")
+    con.execute("INSERT INTO t SELECT n + 2 FROM t")
+    con.execute("INSERT OVERWRITE TABLE t SELECT n * 10 FROM t")
+    assert values(con, "SELECT n FROM t") == [10, 20, 30, 40]
+
+
+def test_registered_partitions_keep_their_spelling_and_location(con, s3, bucket):
+    put(s3, bucket, {"t/p=03/a": "1\n", "t/p=003/a": "1\n", "elsewhere/a": "2\n"})
+    declare(con, f"s3://{bucket}/t", "p int")
+    con.execute("ALTER TABLE t RECOVER PARTITIONS")
+    con.execute(f"ALTER TABLE t ADD PARTITION (p=4) LOCATION 's3://{bucket}/elsewhere'")
+    insert(con, [(30, 3), (40, 4), (50, 5)])
+    assert rows(con, "SELECT * FROM t ORDER BY n") == [(30, 3), (40, 4), (50, 5)]
+    assert folders(s3, bucket) in (["elsewhere", f"t/p={p}", "t/p=5"] for p in ("03", "003"))
+
+
+def test_an_overwrite_replaces_files_that_were_never_registered(con, s3, bucket):
+    put(s3, bucket, {"t/p=a/old": "1\n"})
+    declare(con, f"s3://{bucket}/t")
+    insert(con, [(2, "a"), (3, "b")])
+    assert values(con, "SELECT n FROM t") == [2, 3]
+
+
+def test_a_partition_that_holds_another_is_not_overwritten(con, s3, bucket):
+    put(s3, bucket, {"t/p=a/inner/x": "1\n"})
+    declare(con, f"s3://{bucket}/t")
+    con.execute(f"ALTER TABLE t ADD PARTITION (p='b') LOCATION 's3://{bucket}/t/p=a/inner'")
+    with pytest.raises(ddbapi.ProgrammingError, match="also delete the partition p=b"):
+        insert(con, [(2, "a")])
+    assert keys(s3, bucket) == ["t/p=a/inner/x"]
+
+
+def test_roots_are_not_overwritten(con, s3_proxy, bucket, tmp_path, monkeypatch):
+    home = tmp_path / "users" / "me"
+    home.mkdir(parents=True)
+    (tmp_path / "link").symlink_to(home)
+    monkeypatch.setenv("HOME", str(home))
+    for root in (f"s3://{bucket}", home, home.parent, tmp_path / "link"):
+        with pytest.raises(ddbapi.ProgrammingError, match="would delete everything"):
+            con.execute(f"INSERT OVERWRITE DIRECTORY '{root}' SELECT 1")
+    assert s3_proxy.requests == []
+
+
+def test_too_many_partitions(con, s3, bucket):
+    declare(con, f"s3://{bucket}/t", "p int")
+    with pytest.raises(ddbapi.DataError, match="more than 1000 partitions"):
+        con.execute("INSERT INTO t PARTITION (p) SELECT n, n FROM range(1001) AS r(n)")
+    assert keys(s3, bucket) == []
+    assert not s3.list_multipart_uploads(Bucket=bucket).get("Uploads")
+
+
+def test_rows_that_wait_on_disk_reach_their_partitions(con, tmp_path, monkeypatch):
+    monkeypatch.setattr(routing, "HELD_BYTES", 10_000)
+    declare(con, tmp_path / "t", "p int")
+    con.execute("INSERT INTO t PARTITION (p) SELECT n, n % 20 FROM range(200000) AS r(n)")
+    found = rows(con, "SELECT count(DISTINCT n), count(*), bool_and(n % 20 = p) FROM t")
+    assert found == [(200_000, 200_000, True)]
+    assert len(list(tmp_path.glob("t/*/*"))) == 20
+
+
+def test_large_files_go_in_parts_and_roll_over(con, s3, s3_proxy, bucket, monkeypatch):
+    monkeypatch.setattr(uploads, "PART_BYTES", 5 << 20)
+    monkeypatch.setattr(routing, "FILE_BYTES", 6 << 20)
+    put(s3, bucket, {f"in/{n}": f"{n}{'x' * 998}\n" * 4000 for n in range(3)})
+    for name in ("in", "out"):
+        con.execute(f"CREATE EXTERNAL TABLE `{name}` (s string) LOCATION 's3://{bucket}/{name}'")
+    con.execute("INSERT INTO `out` SELECT * FROM `in`")
+    written, given = (contents(s3, bucket, f"{name}/").values() for name in ("out", "in"))
+    assert sorted(io.BytesIO(b"".join(written))) == sorted(io.BytesIO(b"".join(given)))
+    assert "2" in {request.query["partNumber"] for request in s3_proxy.sent("UploadPart")}
+    assert len(written) == 2
