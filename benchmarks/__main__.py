@@ -66,7 +66,8 @@ def main() -> None:
         environment.isolate(server.endpoint)
         for dataset, group in groupby(cases, key=lambda case: case.job.dataset):
             items = dataset.generate(arguments.items)
-            server.load(dataset.name, dataset.key_names, items)
+            if dataset.in_dynamodb:
+                server.load(dataset.name, dataset.key_names, items)
             for case in group:
                 names = arguments.contenders or [SUBJECT, *case.peers]
                 for row in report.rows(run_case(case, names, items, server, arguments.repeat)):

@@ -3,7 +3,20 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from benchmarks.datasets import EVENTS, NARROW, NESTED, RAGGED, SMALL, SPARSE, WIDE
+from benchmarks.archives import Archive
+from benchmarks.datasets import (
+    ARCHIVE,
+    EVENTS,
+    FEW_SALES,
+    MARCH,
+    NARROW,
+    NESTED,
+    RAGGED,
+    SMALL,
+    SPARSE,
+    WIDE,
+)
+from benchmarks.hive_jobs import Export, Import, TopDeclared, TopInFiles
 from benchmarks.jobs import Job, LookUps, ReadAll, TopGroups
 
 
@@ -36,6 +49,8 @@ class Case:
 _TOP_CUSTOMERS = TopGroups(NARROW, by="customer", total="amount")
 _BEAT_PYDYNOX = {"pydynox": _AHEAD}
 _BESIDE_PYDYNOX = {"pydynox": None}
+_ON_FILES = {"awswrangler": _faster(2), "polars": _within(1.3)}
+_BESIDE_ON_FILES = dict.fromkeys(_ON_FILES)
 
 # Cases on one table stand together, so that each table is generated and loaded once.
 CASES = (
@@ -50,9 +65,11 @@ CASES = (
         {"pydynox": _AHEAD, "awswrangler": _AHEAD, "PyDynamoDB": _AHEAD},
         latency=0.1,
     ),
+    Case("narrow-top-declared", TopDeclared(NARROW, "customer", "amount"), _BESIDE_PYDYNOX),
     Case("narrow-rows", ReadAll(NARROW, "rows"), _BESIDE_PYDYNOX),
     Case("narrow-frame", ReadAll(NARROW, "frame"), _BESIDE_PYDYNOX),
     Case("narrow-arrow", ReadAll(NARROW, "arrow"), _BESIDE_PYDYNOX),
+    Case("export", Export(), {"awswrangler": _faster(10)}),
     Case("wide-top", TopGroups(WIDE, by="customer", total="amount"), _BEAT_PYDYNOX),
     Case("wide-rows", ReadAll(WIDE, "rows"), _BEAT_PYDYNOX),
     Case("wide-frame", ReadAll(WIDE, "frame"), _BEAT_PYDYNOX),
@@ -77,4 +94,8 @@ CASES = (
     ),
     Case("get-item", LookUps(SMALL), {"boto3": _within(1.5)}, rounds=20),
     Case("query", LookUps(EVENTS), {"boto3": None}, rounds=10),
+    Case("s3-text", TopInFiles(Archive(ARCHIVE, "tsv")), _ON_FILES, rounds=9),
+    Case("s3-parquet", TopInFiles(Archive(ARCHIVE, "parquet")), _ON_FILES, rounds=9),
+    Case("s3-small", TopInFiles(Archive(FEW_SALES, "tsv")), _BESIDE_ON_FILES, rounds=25),
+    Case("import", Import(Archive(MARCH, "tsv")), {"awswrangler": _faster(4), "pydynox": None}),
 )

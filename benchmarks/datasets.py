@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cache, partial
 from random import Random
 
 from benchmarks.wire import Item
@@ -11,6 +12,8 @@ _SPARSE_NAMES = 200
 _SPARSE_KINDS = 5
 LEAST_ITEMS = _SPARSE_NAMES * _SPARSE_KINDS
 _EVENTS_PER_DEVICE = 10
+_DAY = 86_400
+_APRIL_2026 = 1_775_001_600
 
 _STATUSES = ("new", "paid", "packed", "shipped", "returned")
 _WORDS = ("amber", "birch", "café", "delta", "ember", "fjord", "grove", "harbour", "iris", "jade")
@@ -23,6 +26,7 @@ class Dataset:
     make: Callable[[Random, int], Item]
     key_names: tuple[str, ...] = ("id",)
     resizable: bool = True
+    in_dynamodb: bool = True
 
     def generate(self, count: int | None = None) -> list[Item]:
         random = Random(self.name)
@@ -128,6 +132,25 @@ def _event(random: Random, number: int) -> Item:
     }
 
 
+def _sale(days: int, random: Random, number: int) -> Item:
+    return {
+        "sale_id": f"s-{number:08}",
+        "buyer": _buyer(random.randrange(10_000)),
+        "sold_at": _APRIL_2026 - random.randint(1, days * _DAY),
+        "amount": _from_cents(random.randrange(1, 100_000)),
+    }
+
+
+# Millions of sales share their values, to fit in memory.
+_buyer = cache("b-{:05}".format)
+_from_cents = cache(lambda cents: Decimal(cents).scaleb(-2))
+
+
+def _sales(name: str, count: int, days: int, resizable: bool = True) -> Dataset:
+    """Sales of the days up to the end of March 2026, to be kept as files."""
+    return Dataset(name, count, partial(_sale, days), ("sale_id",), resizable, in_dynamodb=False)
+
+
 NARROW = Dataset("narrow", 500_000, _narrow)
 WIDE = Dataset("wide", 100_000, _wide)
 SPARSE = Dataset("sparse", 100_000, _sparse)
@@ -135,3 +158,6 @@ NESTED = Dataset("nested", 100_000, _nested)
 RAGGED = Dataset("ragged", 100_000, _ragged)
 SMALL = Dataset("small", 1_000, _narrow, resizable=False)
 EVENTS = Dataset("events", 10_000, _event, ("device", "seen"), resizable=False)
+ARCHIVE = _sales("archive", 2_400_000, days=730)
+MARCH = _sales("march", 50_000, days=31)
+FEW_SALES = _sales("few_sales", 1_000, days=31, resizable=False)

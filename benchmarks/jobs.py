@@ -8,6 +8,7 @@ from typing import Any, Literal, Protocol
 from benchmarks.answers import Disagreement, check_count, check_in_order, check_items
 from benchmarks.datasets import Dataset
 from benchmarks.paths import follow, parse_path
+from benchmarks.replay.server import Written
 from benchmarks.wire import Item
 
 TOP = 10
@@ -21,6 +22,7 @@ class Outcome:
     answer: Any
     seconds: float
     requests: Counter[str]
+    written: Written
 
 
 class Job(Protocol):
@@ -51,13 +53,18 @@ class TopGroups:
     statements = 1
 
     @property
+    def table(self) -> str:
+        """The name in the SQL."""
+        return self.dataset.name
+
+    @property
     def reads(self) -> list[str]:
         """The paths to project."""
         return [self.unnest] if self.unnest else [self.by, self.total]
 
     @property
     def sql(self) -> str:
-        source, prefix = self.dataset.name, ""
+        source, prefix = self.table, ""
         if self.unnest:
             source, prefix = f"{source}, UNNEST({self.unnest}) AS u(line)", "line."
         return (

@@ -10,6 +10,7 @@ from typing import Any
 from benchmarks import contenders
 from benchmarks.answers import Disagreement
 from benchmarks.cases import Case
+from benchmarks.hive_jobs import HiveJob
 from benchmarks.jobs import Outcome
 from benchmarks.replay.process import Replay
 from benchmarks.wire import Item
@@ -48,10 +49,12 @@ def run_case(
     case: Case, names: Sequence[str], items: list[Item], server: Replay, repeat: int | None
 ) -> Result:
     server.reset(case.latency)
+    if isinstance(case.job, HiveJob):
+        case.job.stage(server, items)
     expected = case.job.expect(items)
     runs, timings = {}, {}
     for name in names:
-        if variants := contenders.variants(name, case, server.endpoint):
+        if variants := contenders.variants(name, case, server.endpoint, items):
             setting = _best_setting(variants, server)
             runs[name], timings[name] = variants[setting], Timing(setting)
 
@@ -92,7 +95,8 @@ def _measure(run: Callable[[], Any], server: Replay) -> Outcome:
     gc.collect()
     gc.freeze()
     server.take_requests()
+    server.take_written()
     start = time.perf_counter()
     answer = run()
     seconds = time.perf_counter() - start
-    return Outcome(answer, seconds, server.take_requests())
+    return Outcome(answer, seconds, server.take_requests(), server.take_written())

@@ -49,9 +49,25 @@ def top_of_lists(job: TopGroups, lists: Sequence[list[Item]]) -> list[tuple[str,
 
 def top(groups: Sequence[str], values: Sequence[Any]) -> list[tuple[str, float]]:
     keys = pa.array(groups, pa.string()).to_pandas()
-    sums = pd.Series(np.array(values, float)).groupby(keys, sort=False).sum()
+    return top_of_columns(keys, pd.Series(np.array(values, float)))
+
+
+def top_of_columns(groups: pd.Series, values: pd.Series) -> list[tuple[str, float]]:
+    if isinstance(values.dtype, pd.ArrowDtype):  # Then Arrow groups sooner than pandas.
+        table = pa.table({"by": groups, "of": values}).group_by("by").aggregate([("of", "sum")])
+        sums = pd.Series(table["of_sum"].to_numpy(), table["by"].to_pandas())
+    else:
+        sums = values.groupby(groups, sort=False).sum()
     leaders = sums.nlargest(TOP, keep="all").items()
     return sorted(leaders, key=lambda group: (-group[1], group[0]))[:TOP]
+
+
+def typed(items: list[Item], numbers: dict[str, type]) -> pd.DataFrame:
+    """Uniform items as a frame, with their Decimals converted to the given types."""
+    columns = {name: _column(items, name) for name in items[0]}
+    for name, kind in numbers.items():
+        columns[name] = np.fromiter(map(kind, columns[name]), kind, len(items))
+    return pa.table(columns).to_pandas()
 
 
 def _column(items: list[Item], path: str) -> list[Any]:

@@ -7,9 +7,10 @@ from benchmarks.cases import Case
 from benchmarks.contenders import Variants
 from benchmarks.environment import boto_arguments
 from benchmarks.jobs import LookUps
+from benchmarks.wire import Item
 
 
-def variants(case: Case, endpoint: str) -> Variants:
+def variants(case: Case, endpoint: str, items: list[Item]) -> Variants:
     job = case.job
     if not isinstance(job, LookUps):
         return {}

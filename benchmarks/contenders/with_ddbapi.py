@@ -1,4 +1,4 @@
-"""ddbapi through its cursor, with default options on an undeclared table."""
+"""ddbapi through its cursor, with default options unless the job declares tables."""
 
 from typing import Any
 
@@ -7,18 +7,22 @@ from benchmarks.answers import Rows
 from benchmarks.cases import Case
 from benchmarks.contenders import Variants
 from benchmarks.environment import boto_arguments
-from benchmarks.jobs import LookUps, ReadAll, TopGroups
+from benchmarks.hive_jobs import Export, HiveJob, Import, TopInFiles
+from benchmarks.jobs import Job, LookUps, ReadAll, TopGroups
+from benchmarks.wire import Item
 
 
-def variants(case: Case, endpoint: str) -> Variants:
-    con, sql = ddbapi.connect(**boto_arguments(endpoint)), case.job.sql
+def variants(case: Case, endpoint: str, items: list[Item]) -> Variants:
+    con, sql = _connect(case.job, endpoint), case.job.sql
 
     def rows(*parameters: Any) -> Rows:
         cursor = con.execute(sql, parameters)
         return Rows(cursor.description, cursor.fetchall())
 
     match case.job:
-        case TopGroups():
+        case Import() | Export():
+            return {"INSERT OVERWRITE": lambda: con.execute(sql)}
+        case TopGroups() | TopInFiles():
             return {"fetchall": lambda: con.execute(sql).fetchall()}
         case ReadAll(form="rows"):
             return {"fetchall": rows}
@@ -30,3 +34,12 @@ def variants(case: Case, endpoint: str) -> Variants:
             keys = case.job.keys()
             return {"fetchall": lambda: [rows(key) for key in keys]}
     return {}
+
+
+def _connect(job: Job, endpoint: str) -> ddbapi.Connection:
+    if not isinstance(job, HiveJob):
+        return ddbapi.connect(**boto_arguments(endpoint))
+    con = ddbapi.connect(catalog=":memory:", **boto_arguments(endpoint))
+    for statement in job.setup:
+        con.execute(statement)
+    return con

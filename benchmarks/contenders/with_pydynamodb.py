@@ -10,9 +10,10 @@ from benchmarks.cases import Case
 from benchmarks.contenders import Variants, frames
 from benchmarks.environment import boto_arguments
 from benchmarks.jobs import ReadAll, TopGroups
+from benchmarks.wire import Item
 
 
-def variants(case: Case, endpoint: str) -> Variants:
+def variants(case: Case, endpoint: str, items: list[Item]) -> Variants:
     job, con = case.job, pydynamodb.connect(**boto_arguments(endpoint))
 
     def select(columns: str) -> Rows:

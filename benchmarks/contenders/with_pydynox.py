@@ -1,5 +1,7 @@
-"""pydynox's parallel scan, which beats both its async form and threads over `sync_scan`."""
+"""pydynox's batch write, and its parallel scan, which beats its async form and plain threads."""
 
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -9,16 +11,22 @@ from benchmarks.cases import Case
 from benchmarks.contenders import Variants, frames
 from benchmarks.datasets import SMALL
 from benchmarks.environment import ACCESS_KEY, REGION, SECRET_KEY
+from benchmarks.hive_jobs import Import
 from benchmarks.jobs import ReadAll, TopGroups
+from benchmarks.wire import Item
+
+_BATCH = 25
 
 
-def variants(case: Case, endpoint: str) -> Variants:
+def variants(case: Case, endpoint: str, items: list[Item]) -> Variants:
     job = case.job
-    if not isinstance(job, TopGroups | ReadAll):
+    if not isinstance(job, TopGroups | ReadAll | Import):
         return {}
     client = DynamoDBClient(
         region=REGION, access_key=ACCESS_KEY, secret_key=SECRET_KEY, endpoint_url=endpoint
     )
+    if isinstance(job, Import):
+        return _writers(client, job, items)
     paths, names = frames.projection(job)
 
     def scan(segments: int) -> Any:
@@ -31,6 +39,32 @@ def variants(case: Case, endpoint: str) -> Variants:
         return frames.finish(job, items)
 
     return {f"segments={count}": partial(scan, count) for count in _segment_counts(case)}
+
+
+def _writers(client: DynamoDBClient, job: Import, sales: list[Item]) -> Variants:
+    # The items are made outside the timing.
+    items = job.renamed([sale | {"amount": float(sale["amount"])} for sale in sales])
+
+    def shares(count: int) -> list[list[Item]]:
+        """One call sends its batches in turn, so several calls share the items, in full batches."""
+        size = -(-len(items) // (count * _BATCH)) * _BATCH
+        return [items[start : start + size] for start in range(0, len(items), size)]
+
+    def on_threads(count: int) -> None:
+        with ThreadPoolExecutor(count) as pool:
+            list(pool.map(partial(client.sync_batch_write, job.table), shares(count)))
+
+    async def gather(count: int) -> None:
+        await asyncio.gather(*(client.batch_write(job.table, share) for share in shares(count)))
+
+    def as_tasks(count: int) -> None:
+        asyncio.run(gather(count))
+
+    return {
+        f"ready items, {name}={count}": partial(write, count)
+        for name, write in {"threads": on_threads, "tasks": as_tasks}.items()
+        for count in (1, 4, 16)
+    }
 
 
 def _segment_counts(case: Case) -> tuple[int, ...]:

@@ -1,1 +1,1 @@
-"""A DynamoDB stand-in that replays ready pages, so that a benchmark measures the client."""
+"""A stand-in for DynamoDB and S3 with ready replies, so that a benchmark measures the client."""

@@ -13,7 +13,7 @@ from typing import Any
 
 from msgspec import json
 
-from benchmarks.replay.server import Server
+from benchmarks.replay.server import Server, Written
 from benchmarks.wire import Item, to_wire
 
 
@@ -31,11 +31,17 @@ class Replay:
     def load(self, name: str, key_names: tuple[str, ...], items: Iterable[Item]) -> None:
         self._call("load", name, key_names, [json.encode(to_wire(item)) for item in items])
 
+    def load_files(self, files: dict[str, bytes]) -> None:
+        self._call("load_files", files)
+
     def reset(self, latency: float) -> None:
         self._call("reset", latency)
 
     def take_requests(self) -> Counter[str]:
         return self._call("take_requests")
+
+    def take_written(self) -> Written:
+        return self._call("take_written")
 
     def __enter__(self) -> Replay:
         return self

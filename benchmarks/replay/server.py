@@ -7,15 +7,21 @@ import time
 import zlib
 from collections import Counter
 from contextlib import suppress
+from dataclasses import dataclass
 
 from msgspec import json
 
+from benchmarks.replay import s3_operations
+from benchmarks.replay.batches import acknowledge
+from benchmarks.replay.bucket import Bucket
 from benchmarks.replay.errors import Refusal
-from benchmarks.replay.operations import answer
+from benchmarks.replay.messages import receive
+from benchmarks.replay.operations import Reply, answer
+from benchmarks.replay.s3_request import S3Request
 from benchmarks.replay.table import Table
 
-_LENGTH = re.compile(rb"\r\ncontent-length: *(\d+)", re.IGNORECASE)
 _TARGET = re.compile(rb"\r\nx-amz-target: *DynamoDB_20120810\.(\w+)", re.IGNORECASE)
+_SMALL_BYTES = 65536
 _RESPONSE = (
     b"HTTP/1.1 %b\r\n"
     b"Content-Type: application/x-amz-json-1.0\r\n"
@@ -27,11 +33,19 @@ _RESPONSE = (
 )
 
 
+@dataclass(frozen=True)
+class Written:
+    batches: list[bytes]  # The bodies of the BatchWriteItem requests that were acknowledged.
+    files: dict[str, bytes]  # The whole bucket, or nothing if it did not change.
+
+
 class Server:
     def __init__(self) -> None:
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
         self._tables: dict[str, Table] = {}
         self._ready: dict[tuple[str, bytes], bytes] = {}
+        self._bucket = Bucket({})
+        self._batches: list[bytes] = []
         self._requests: Counter[str] = Counter()
         self._latency = 0.0
         self._lock = threading.Lock()
@@ -45,6 +59,10 @@ class Server:
         self._tables = {name: Table(name, key_names, encoded)}
         self._ready.clear()
 
+    def load_files(self, files: dict[str, bytes]) -> None:
+        """Serve these objects in place of the last."""
+        self._bucket = Bucket(files)
+
     def reset(self, latency: float) -> None:
         """Free the ready pages, and from now on hold each reply back by `latency` seconds."""
         self._ready.clear()
@@ -56,6 +74,12 @@ class Server:
             requests, self._requests = self._requests, Counter()
         return requests
 
+    def take_written(self) -> Written:
+        """What was written since the last call. It is undone, so that every run starts alike."""
+        with self._lock:
+            batches, self._batches = self._batches, []
+            return Written(batches, self._bucket.rewind())
+
     def _accept(self) -> None:
         while True:
             connection, _ = self._listener.accept()
@@ -63,24 +87,38 @@ class Server:
             threading.Thread(target=self._converse, args=(connection,), daemon=True).start()
 
     def _converse(self, connection: socket.socket) -> None:
-        with connection, suppress(ConnectionError):
+        with connection, connection.makefile("rb") as stream, suppress(ConnectionError):
             while True:
-                response = self._respond(*_receive(connection))
+                head, body = receive(connection, stream)
+                if target := _TARGET.search(head):
+                    response = [self._respond(target[1].decode(), body)]
+                else:
+                    response = self._respond_as_s3(S3Request(head, body))
                 if self._latency:
                     time.sleep(self._latency)
-                connection.sendall(response)
+                for part in response:
+                    connection.sendall(part)
+
+    def _respond_as_s3(self, request: S3Request) -> list[bytes | memoryview]:
+        with self._lock:
+            operation, head, body = s3_operations.respond(self._bucket, request)
+            self._requests[operation] += 1
+        # One packet for a small reply, and no copy of a large one.
+        return [head + body] if len(body) < _SMALL_BYTES else [head, body]
 
     def _respond(self, operation: str, body: bytes) -> bytes:
         # The lock also keeps parallel segments from each building the same projection.
         with self._lock:
             self._requests[operation] += 1
+            if operation == "BatchWriteItem":
+                return self._build(operation, body)
             if (operation, body) not in self._ready:
                 self._ready[operation, body] = self._build(operation, body)
             return self._ready[operation, body]
 
     def _build(self, operation: str, body: bytes) -> bytes:
         try:
-            status, reply = b"200 OK", answer(self._tables, operation, json.decode(body))
+            status, reply = b"200 OK", self._answer(operation, body)
         except (Refusal, ValueError) as error:
             code = error.code if isinstance(error, Refusal) else "ValidationException"
             status = b"400 Bad Request"
@@ -88,20 +126,9 @@ class Server:
         payload = json.encode(reply)
         return _RESPONSE % (status, len(payload), zlib.crc32(payload), payload)
 
-
-def _receive(connection: socket.socket) -> tuple[str, bytes]:
-    """One request's operation and body. No AWS client pipelines, so nothing follows the body."""
-    data = b""
-    while b"\r\n\r\n" not in data:
-        data += _some_bytes(connection)
-    head, _, body = data.partition(b"\r\n\r\n")
-    length, target = _LENGTH.search(head), _TARGET.search(head)
-    while length and len(body) < int(length[1]):
-        body += _some_bytes(connection)
-    return target[1].decode() if target else "this service", body
-
-
-def _some_bytes(connection: socket.socket) -> bytes:
-    if data := connection.recv(65536):
-        return data
-    raise ConnectionResetError
+    def _answer(self, operation: str, body: bytes) -> Reply:
+        if operation != "BatchWriteItem":
+            return answer(self._tables, operation, json.decode(body))
+        reply = acknowledge(self._tables, body)
+        self._batches.append(body)
+        return reply

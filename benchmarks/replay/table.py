@@ -31,7 +31,7 @@ class Table:
             key = tuple([item[name]["S"] for name in key_names])
             entries.append((_hash(key[0]), key, item_size(item), text))
         entries.sort()
-        self._hashes, self._keys, sizes, self._items = zip(*entries, strict=True)
+        self._hashes, self._keys, sizes, self._items = list(zip(*entries, strict=True)) or [()] * 4
         self._offsets = list(accumulate(sizes, initial=0))
         self._positions = {key: position for position, key in enumerate(self._keys)}
         self._projected: dict[Projection, list[bytes]] = {}

@@ -1,0 +1,43 @@
+"""polars' lazy scans, with its own S3 client. It is told the schema, as ddbapi is."""
+
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from benchmarks.archives import SCHEMA
+from benchmarks.cases import Case
+from benchmarks.contenders import Variants
+from benchmarks.environment import ACCESS_KEY, REGION, SECRET_KEY
+from benchmarks.hive_jobs import TopInFiles
+from benchmarks.jobs import TOP
+from benchmarks.wire import Item
+
+
+def variants(case: Case, endpoint: str, items: list[Item]) -> Variants:
+    job = case.job
+    if not isinstance(job, TopInFiles):
+        return {}
+    options = {
+        "aws_endpoint_url": endpoint,
+        "aws_allow_http": "true",
+        "aws_region": REGION,
+        "aws_access_key_id": ACCESS_KEY,
+        "aws_secret_access_key": SECRET_KEY,
+    }
+    access = {"storage_options": options, "credential_provider": None}
+    schema = pl.DataFrame(SCHEMA.empty_table()).schema
+    files = f"{job.archive.location}**/*.{job.archive.format}"
+
+    def top(engine: Any) -> Any:
+        if job.archive.format == "tsv":
+            sales = pl.scan_csv(
+                files, has_header=False, separator="\t", quote_char=None, schema=schema, **access
+            )
+        else:
+            sales = pl.scan_parquet(files, hive_partitioning=False, schema=schema, **access)
+        sums = sales.group_by(job.by).agg(pl.col(job.total).sum())
+        leaders = sums.sort([job.total, job.by], descending=[True, False]).head(TOP)
+        return leaders.collect(engine=engine).rows()
+
+    return {f"engine={engine}": partial(top, engine) for engine in ("streaming", "in-memory")}
