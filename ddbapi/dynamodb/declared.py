@@ -105,7 +105,7 @@ class DeclaredDecoder:
         attribute = self._attributes[column.name]
         source = f" (the attribute {attribute})" if attribute != column.name else ""
         return MalformedItem(
-            f"In {self._table.name}, the column {column.name}{source} of "
+            f"In {self._table.name.table}, the column {column.name}{source} of "
             f"{f'the item with {key}' if key else 'an item'} holds {misfit}. Declare another "
             "type, or set the table property 'ddbapi.malformed'='null' to read it as NULL.",
             row,

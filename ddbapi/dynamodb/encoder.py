@@ -68,7 +68,7 @@ class ItemEncoder:
         missing = [name for name in table.keys.by_name if name not in mapping.attributes.values()]
         if missing and not mapping.whole_item:
             raise ProgrammingError(
-                f"Nothing can be written to {declared.name}: no column stands for {missing[0]}, "
+                f"Nothing can be written to {declared.name.table}: no column stands for {missing[0]}, "
                 f"a key of {table.name}. Add one, or correct {COLUMN_MAPPING}."
             )
         keys = table.all_keys
@@ -101,7 +101,8 @@ class ItemEncoder:
         if request:
             item = _decode_put(request)["PutRequest"]["Item"]
             key = f" ({describe_key(item, list(self._table.keys.by_name))})"
-        return DataError(f"Row {row}{key} cannot be written to {self._declared.name}: {reason}.")
+        name = self._declared.name.table
+        return DataError(f"Row {row}{key} cannot be written to {name}: {reason}.")
 
     def _columns(self, batch: pa.RecordBatch) -> tuple[list[bytes], list[bytes], list[int]]:
         members, sizes = {}, np.zeros(batch.num_rows, np.int64)

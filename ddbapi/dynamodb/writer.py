@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import queue
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -20,12 +20,11 @@ from ddbapi.aws import failures
 from ddbapi.aws.requests import Action
 from ddbapi.dynamodb.encoder import ItemEncoder, Put
 from ddbapi.dynamodb.gateway import Gateway, checked_body
+from ddbapi.dynamodb.throughput import Limit, Settle
 from ddbapi.errors import Error, OperationalError
 from ddbapi.model.definitions import MappedTable
 from ddbapi.model.tables import Table
 
-Settle = Callable[[float], None]
-Limit = Callable[[float], Settle]
 _WORKERS = 16
 _REQUEST_ITEMS = 25
 _REQUEST_BYTES = 4 << 20  # one more item, even all escapes, keeps a request well under 16 MB
@@ -57,10 +56,7 @@ def put_rows(
     batches: Iterable[pa.RecordBatch],
     limit: Limit,
 ) -> int:
-    """The number of rows written, counting those that a later row replaced.
-
-    `limit(units)` may block, and gives a function to call with the units that were really used.
-    """
+    """The number of rows written, counting those that a later row replaced."""
     encoder = ItemEncoder(table, declared)
     sender = _Sender(gateway, table, encoder, limit)
     try:
