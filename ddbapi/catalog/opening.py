@@ -10,6 +10,7 @@ import platformdirs
 
 from ddbapi.aws.requests import Requests
 from ddbapi.catalog.base import Catalog
+from ddbapi.catalog.glue import GlueCatalog
 from ddbapi.catalog.local import LocalCatalog
 from ddbapi.catalog.scopes import NoScopes, Scopes
 from ddbapi.catalog.store import FileStore, MemoryStore
@@ -18,6 +19,8 @@ from ddbapi.options import Options
 
 def open_catalog(options: Options, requests: Requests, private: dict[str, Any]) -> Catalog:
     """Touches no file and makes no request. `private` lives as long as the connection."""
+    if options.catalog == "glue":
+        return GlueCatalog(requests)
     store = private.get("catalog") or private.setdefault("catalog", _store(options.catalog))
     scopes = NoScopes() if options.catalog == ":memory:" else Scopes(options, requests)
     return LocalCatalog(store, scopes, requests.check)

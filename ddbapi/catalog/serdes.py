@@ -41,6 +41,14 @@ CLASSES = {
     Format.DYNAMODB_EXPORT: Classes("ddbapi.NativeExportSerDe"),
 }
 COLUMNAR = (Format.PARQUET, Format.ORC)
+_OF_THE_TABLE = ("dynamodb.", "ddbapi.", "skip.")
+_TABLE_FORMAT_KEYS = ("table_type", "classification", "spark.sql.sources.provider")
+_REFUSED_SWITCHES = {
+    "transactional": "Transactional tables are",
+    "projection.enabled": "Partition projection is",
+    "parquet.column.index.access": "Reading Parquet's columns by position is",
+    "orc.column.index.access": "Reading ORC's columns by position is",
+}
 
 _SERDES = {classes.serde: kind for kind, classes in CLASSES.items()} | {
     OPENX_SERDE: Format.JSON,
@@ -69,6 +77,7 @@ def serde_format(serde: str) -> Format:
 def file_format(name: str) -> Format:
     """What an INPUTFORMAT or OUTPUTFORMAT holds. TEXT stands for lines of any kind."""
     if name not in _FILE_CLASSES:
+        _refuse_table_formats(name)
         raise NotSupportedError(f"The file format {name} is not supported.")
     return _FILE_CLASSES[name]
 
@@ -96,3 +105,25 @@ def make_storage(kind: Format, parameters: Mapping[str, str]) -> Storage:
             f"LINES TERMINATED BY {ending!r} is not supported: as in Hive, lines end with '\\n'."
         )
     return Storage(kind, serde)
+
+
+def sort_out(storage: Storage, properties: Mapping[str, str]) -> tuple[Storage, dict[str, str]]:
+    """Hive takes a table's properties among its serde's too. Move them to where they belong."""
+    moved = {key: value for key, value in storage.serde.items() if key.startswith(_OF_THE_TABLE)}
+    serde = {key: value for key, value in storage.serde.items() if key not in moved}
+    return Storage(storage.format, serde), {**moved, **properties}
+
+
+def check_properties(properties: Mapping[str, str]) -> None:
+    """Refuse those by which a table's rows are not simply the rows of its files."""
+    for key, value in properties.items():
+        if key.lower() in _TABLE_FORMAT_KEYS:
+            _refuse_table_formats(value)
+        if value.lower() == "true" and (feature := _REFUSED_SWITCHES.get(key.lower())):
+            raise NotSupportedError(f"{feature} not supported ('{key}'='true').")
+
+
+def _refuse_table_formats(mark: str) -> None:
+    for kind in ("Iceberg", "Delta", "Hudi"):
+        if kind.lower() in mark.lower():
+            raise NotSupportedError(f"{kind} tables are not supported.")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import re
 from typing import Any
 
 import pyarrow as pa
@@ -41,27 +43,37 @@ _WIDER = {
     pa.large_string(): pa.string(),
     pa.large_binary(): pa.binary(),
 }
+# A struct's member, which Glue leaves bare even if it is a keyword or holds a hyphen.
+_MEMBER = re.compile(r"`[^`]*`|(?<=[<,])\s*([^<>,:`\s][^<>,:`]*?)\s*(?=:)")
 
 
+@functools.lru_cache(maxsize=1024)
 def parse_type(text: str) -> pa.DataType:
+    quoted = _MEMBER.sub(lambda found: f"`{found[1]}`" if found[1] else found[0], text)
     try:
-        return type_from_tree(exp.DataType.build(text, dialect="hive"))
-    except (sqlglot.errors.SqlglotError, ValueError, IndexError) as error:
+        return type_from_tree(exp.DataType.build(quoted, dialect="hive"))
+    except (sqlglot.errors.SqlglotError, ValueError, IndexError, RecursionError) as error:
         raise ProgrammingError(f"{text} is not a valid column type.") from error
 
 
 def type_from_tree(node: Any) -> pa.DataType:
-    name, parts = node.this.name, node.expressions
+    parts = node.expressions
+    name = node.this.name if isinstance(node.this, exp.DataType.Type) else ""
     if name == "DECIMAL":
         precision, scale = [*(int(part.name) for part in parts), *(10, 0)[len(parts) :]]
         if not 0 <= scale <= precision:
             raise ValueError(scale)
         return pa.decimal128(precision, scale)
-    if name == "ARRAY":
+    if name == "ARRAY" and len(parts) < 2:
         return pa.list_(type_from_tree(parts[0]))
-    if name == "MAP":
+    if name == "MAP" and len(parts) < 3:
         return pa.map_(type_from_tree(parts[0]), type_from_tree(parts[1]))
     if name == "STRUCT" and parts and all(isinstance(part, exp.ColumnDef) for part in parts):
+        for constraint in (c for part in parts for c in part.constraints):
+            if not isinstance(constraint.kind, exp.CommentColumnConstraint):
+                raise NotSupportedError(f"{constraint.sql('hive')} in a struct is not supported.")
+        if len({part.name.lower() for part in parts}) < len(parts):
+            raise ProgrammingError(f"{node.sql('hive')} names a member twice.")
         return pa.struct([(part.name, type_from_tree(part.kind)) for part in parts])
     if name not in _BY_NAME:
         raise NotSupportedError(f"The column type {node.sql('hive')} is not supported.")

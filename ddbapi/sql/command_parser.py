@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 
+from ddbapi.catalog.serdes import check_properties
 from ddbapi.errors import NotSupportedError, ProgrammingError
 from ddbapi.model.definitions import Name
 from ddbapi.sql import command_parser_text as source
@@ -47,7 +49,7 @@ def parse_command(text: str, dialect: str) -> Command | None:
 class _CommandParser(TableParser):
     def command(self, leading: str) -> Command | None:
         """`leading` is the WITH or FROM clause that Hive puts before INSERT."""
-        rules = {
+        rules: dict[str, Callable[[], Command | None]] = {
             "ALTER TABLE": self._alter,
             "ANALYZE": self._analyze,
             "CREATE": self._create,
@@ -119,7 +121,9 @@ class _CommandParser(TableParser):
             self.expect("PARTITIONS")
             return commands.RepairPartitions(name=name)
         if self.accept("SET TBLPROPERTIES"):
-            return commands.SetProperties(name=name, properties=self.properties())
+            properties = self.properties()
+            check_properties(properties)
+            return commands.SetProperties(name=name, properties=properties)
         if self.peek(1) in ("PARTITION", "IF"):
             if self.accept("ADD"):
                 return self._add_partitions(name)

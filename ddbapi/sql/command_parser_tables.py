@@ -97,6 +97,12 @@ class TableParser(TermParser):
                 "Types may be left out, all of them, only before AS and a query."
             )
         is_dynamodb = "STORED BY" in found.seen
+        storage, properties = None, found.properties
+        if is_dynamodb:
+            properties = found.dynamodb_properties()
+        elif storage := found.storage():
+            storage, properties = serdes.sort_out(storage, properties)
+        serdes.check_properties({**(storage.serde if storage else {}), **properties})
         return CreateTable(
             name=name,
             if_not_exists=if_not_exists,
@@ -104,9 +110,9 @@ class TableParser(TermParser):
             partition_columns=typed,
             partition_names=bare,
             is_dynamodb=is_dynamodb,
-            storage=None if is_dynamodb else found.storage(),
+            storage=storage,
             location=found.location,
-            properties=found.dynamodb_properties() if is_dynamodb else found.properties,
+            properties=properties,
             query=query,
         )
 

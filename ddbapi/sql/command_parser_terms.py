@@ -20,6 +20,7 @@ from ddbapi.sql.commands import PartitionSpec
 T = TypeVar("T")
 _Parser: Any = Hive.parser_class
 _QUERY_STARTS = ("SELECT", "WITH", "FROM", "VALUES")
+_DEEPEST_TYPE = 32  # as deep as a DynamoDB item can be
 
 
 class TermParser(_Parser):  # type: ignore[misc]
@@ -134,7 +135,7 @@ class TermParser(_Parser):  # type: ignore[misc]
         self._mark_member_names()
         try:
             node = self._parse_types(schema=True, allow_identifiers=False)
-        except (ParseError, IndexError):
+        except (ParseError, IndexError, RecursionError):
             node = None
         if node is None:
             self._retreat(first)
@@ -203,6 +204,8 @@ class TermParser(_Parser):  # type: ignore[misc]
             depth += (token.token_type == TokenType.LT) - (token.token_type == TokenType.GT)
             if depth == 0:
                 return
+            if depth > _DEEPEST_TYPE:
+                self.fail(f"a type nested at most {_DEEPEST_TYPE} deep")
             if self.terms[index + 1].token_type == TokenType.COLON:
                 typed = self.text[token.start : token.end + 1]
                 token.text = token.text if typed[0] in "`\"'" else typed

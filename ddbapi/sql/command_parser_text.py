@@ -145,6 +145,6 @@ def query_text(text: str, start: int, dialect: str) -> str:
     if find_insert(rest, tokens) is not None:
         raise NotSupportedError("Several INSERTs in one statement are not supported.")
     for _, pair in outer_words(rest, tokens):
-        if pair in ("ON CONFLICT", "RETURNING *"):
-            raise NotSupportedError(f"{pair.removesuffix(' *')} is not supported.")
+        if pair in ("ON CONFLICT", "RETURNING *", ") RETURNING"):
+            raise NotSupportedError(f"{pair.strip(') *')} is not supported.")
     return text[start:end]

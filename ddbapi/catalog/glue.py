@@ -1,0 +1,245 @@
+"""A catalog in AWS Glue, shared with a team and with Athena and EMR."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import weakref
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ddbapi.aws.account import Account
+from ddbapi.aws.requests import Requests
+from ddbapi.catalog import glue_reading, glue_writing
+from ddbapi.catalog.glue_calls import EXISTS, MISSING, GlueCalls, Json
+from ddbapi.errors import Error, NotSupportedError, OperationalError, ProgrammingError
+from ddbapi.model.caching import ExpiringCache
+from ddbapi.model.definitions import (
+    DEFAULT_DATABASE,
+    Definition,
+    FileTable,
+    Format,
+    Name,
+    Partition,
+    PartitionValues,
+)
+
+_CACHE_SECONDS = 3
+_ANALYSES = "ddbapi_analyses"  # a database, so that its entries stay out of the user's lists
+_ANALYSIS = "ddbapi.analysis"
+_CREATE_BATCH = 100
+_DELETE_BATCH = 25
+
+
+@dataclass
+class _Entry:
+    name: Name
+    table: Json  # empty if there is none
+    region: str
+
+    @cached_property
+    def definition(self) -> Definition | None:
+        return glue_reading.read_table(self.name, self.table, self.region) if self.table else None
+
+
+class GlueCatalog:
+    def __init__(self, requests: Requests) -> None:
+        self._requests = requests
+        self._glue = GlueCalls(requests)
+
+    def databases(self) -> list[str]:
+        def fetch() -> set[str]:
+            found = self._glue.pages("GetDatabases", "the catalog", {}, "DatabaseList")
+            return {DEFAULT_DATABASE, *(database["Name"] for database in found)} - {_ANALYSES}
+
+        return sorted(self._cache.get("databases", fetch))
+
+    def create_database(self, database: str) -> bool:
+        if database.lower() == _ANALYSES:
+            raise ProgrammingError(f"The database {_ANALYSES} is kept for ANALYZE TABLE.")
+        with self._changing():
+            return self._create_database(database.lower()) and database.lower() != DEFAULT_DATABASE
+
+    def names(self, database: str, *, only_views: bool = False) -> list[str]:
+        request = {"DatabaseName": database.lower()}
+        return sorted(
+            table["Name"]
+            for table in self._glue.pages("GetTables", f"database {database}", request, "TableList")
+            if not only_views or table.get("TableType") == glue_writing.VIEW_TYPE
+        )
+
+    def get(self, name: Name) -> Definition | None:
+        return self._entry(name).definition
+
+    def create(self, definition: Definition, partitions: Sequence[Partition] = ()) -> bool:
+        name, table = _folded(definition.name), glue_writing.table_input(definition)
+        glue_reading.read_table(name, table, self._region)  # what we write, we must be able to read
+        with self._changing():
+            if not self._create_table(name, table):
+                return False
+            try:
+                self._add_partitions(name, table, partitions)
+            except Error:
+                # With some of its partitions missing, it would give short answers.
+                with contextlib.suppress(Error):
+                    self.drop(name)
+                raise
+        return True
+
+    def replace(self, definition: Definition) -> None:
+        name = _folded(definition.name)
+        old, table = self._existing(name)
+        request: Json = {
+            "DatabaseName": name.database,
+            "TableInput": glue_writing.changed_input(table, old, definition),
+        }
+        glue_reading.read_table(name, request["TableInput"], self._region)
+        if "VersionId" in table:
+            request["VersionId"] = table["VersionId"]
+        stale = (MISSING, "ConcurrentModificationException")
+        with self._changing():
+            if self._glue.call("UpdateTable", f"table {name}", request, stale) is None:
+                raise OperationalError(f"{name} was changed in Glue meanwhile. Try again.")
+
+    def drop(self, name: Name) -> bool:
+        name = _folded(name)
+        request = {"DatabaseName": name.database, "Name": name.table}
+        with self._changing():
+            return self._glue.call("DeleteTable", f"table {name}", request, [MISSING]) is not None
+
+    def partitions(self, name: Name) -> list[Partition]:
+        name = _folded(name)
+        definition, table = self._existing(name)
+        if not isinstance(definition, FileTable):
+            return []
+        request = _partitions_of(name) | {
+            "MaxResults": 1000,
+            "ExcludeColumnSchema": definition.storage.format not in (Format.TEXT, Format.CSV),
+        }
+        found = self._glue.pages("GetPartitions", f"table {name}", request, "Partitions")
+        partitions = [glue_reading.read_partition(definition, table, entry) for entry in found]
+        return sorted(partitions, key=lambda partition: [v or "" for v in partition.values])
+
+    def add_partitions(self, name: Name, partitions: Sequence[Partition]) -> int:
+        name = _folded(name)
+        return self._add_partitions(name, self._existing(name)[1], partitions)
+
+    def drop_partitions(self, name: Name, partitions: Sequence[PartitionValues]) -> None:
+        name, key = _folded(name), "PartitionsToDelete"
+        subject, request = f"table {name}", _partitions_of(name)
+        entries = [{"Values": glue_writing.partition_values(v)} for v in dict.fromkeys(partitions)]
+        for start in range(0, len(entries), _DELETE_BATCH):
+            batch = request | {key: entries[start : start + _DELETE_BATCH]}
+            if self._glue.batch("BatchDeletePartition", subject, batch, key, [MISSING]) is None:
+                for entry in batch[key]:  # some emulators have only the single form
+                    single = request | {"PartitionValues": entry["Values"]}
+                    self._glue.call("DeletePartition", subject, single, [MISSING])
+
+    def analysis(self, dynamodb_table: str) -> str | None:
+        def fetch() -> Json:
+            # An analysis only guides, so a user who may not read it can do without.
+            return self._fetch(_analysis_name(dynamodb_table), "AccessDeniedException")
+
+        table = self._cache.get(("analysis", dynamodb_table), fetch)
+        stored: str | None = table.get("Parameters", {}).get(_ANALYSIS)
+        return stored
+
+    def store_analysis(self, dynamodb_table: str, analysis: str) -> None:
+        name = _analysis_name(dynamodb_table)
+        parameters = {"dynamodb.table.name": dynamodb_table, _ANALYSIS: analysis}
+        table = {"Name": name.table, "PartitionKeys": [], "Parameters": parameters}
+        with self._changing():
+            if not self._create_table(name, table):
+                request = {"DatabaseName": name.database, "TableInput": table, "SkipArchive": True}
+                self._glue.call("UpdateTable", f"table {name}", request)
+
+    @property
+    def _cache(self) -> ExpiringCache[Any]:
+        account = self._requests.account
+        return _caches.get(account) or _caches.setdefault(
+            account, ExpiringCache(seconds=_CACHE_SECONDS, size=5000)
+        )
+
+    @property
+    def _region(self) -> str:
+        return str(self._requests.account.client("dynamodb").meta.region_name)
+
+    @contextlib.contextmanager
+    def _changing(self) -> Iterator[None]:
+        """Drop the cache whole: a look-up that began before the change then fills the old one."""
+        account = self._requests.account
+        try:
+            yield
+        finally:
+            _caches.pop(account, None)
+
+    def _entry(self, name: Name) -> _Entry:
+        name = _folded(name)
+        entry: _Entry = self._cache.get(name, lambda: _Entry(name, self._fetch(name), self._region))
+        return entry
+
+    def _existing(self, name: Name) -> tuple[Definition, Json]:
+        entry = self._entry(name)
+        if entry.definition is None:
+            raise ProgrammingError(f"{name} is no longer in the catalog.")
+        return entry.definition, entry.table
+
+    def _fetch(self, name: Name, *excused: str) -> Json:
+        request = {"DatabaseName": name.database, "Name": name.table}
+        reply = self._glue.call("GetTable", f"table {name}", request, [MISSING, *excused])
+        return reply["Table"] if reply else {}
+
+    def _create_database(self, database: str) -> bool:
+        request = {"DatabaseInput": {"Name": database}}
+        reply = self._glue.call("CreateDatabase", f"database {database}", request, [EXISTS])
+        return reply is not None
+
+    def _create_table(self, name: Name, table: Json) -> bool:
+        subject, request = f"table {name}", {"DatabaseName": name.database, "TableInput": table}
+        if self._glue.call("CreateTable", subject, request, [EXISTS, MISSING]) is not None:
+            return True
+        if self._fetch(name):
+            return False
+        if name.database not in (DEFAULT_DATABASE, _ANALYSES):
+            raise ProgrammingError(
+                f"There is no database {name.database}. CREATE DATABASE makes one."
+            )
+        self._create_database(name.database)  # a new account has not even the default one
+        return self._glue.call("CreateTable", subject, request, [EXISTS]) is not None
+
+    def _add_partitions(self, name: Name, table: Json, partitions: Sequence[Partition]) -> int:
+        locations = dict(reversed(partitions))  # Glue refuses a batch that names one twice
+        entries = [
+            {
+                "Values": glue_writing.partition_values(values),
+                "StorageDescriptor": table["StorageDescriptor"] | {"Location": location},
+            }
+            for values, location in reversed(locations.items())
+        ]
+        added, key = len(entries), "PartitionInputList"
+        for start in range(0, len(entries), _CREATE_BATCH):
+            batch = _partitions_of(name) | {key: entries[start : start + _CREATE_BATCH]}
+            known = self._glue.batch("BatchCreatePartition", f"table {name}", batch, key, [EXISTS])
+            if known is None:
+                raise NotSupportedError("This endpoint's Glue has no BatchCreatePartition.")
+            added -= known
+        return added
+
+
+def _folded(name: Name) -> Name:
+    return Name(name.table.lower(), (name.database or DEFAULT_DATABASE).lower())
+
+
+def _partitions_of(name: Name) -> Json:
+    return {"DatabaseName": name.database, "TableName": name.table}
+
+
+def _analysis_name(dynamodb_table: str) -> Name:
+    """Glue folds names, so a digest tells `Orders` from `orders`."""
+    digest = hashlib.sha256(dynamodb_table.encode()).hexdigest()[:12]
+    return Name(f"{dynamodb_table.lower()[:200]}_{digest}", _ANALYSES)
+
+
+_caches: weakref.WeakKeyDictionary[Account, ExpiringCache[Any]] = weakref.WeakKeyDictionary()

@@ -1,0 +1,203 @@
+"""Glue's tables as definitions. One that might be read wrongly is refused."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+
+from ddbapi.catalog import records, serdes
+from ddbapi.catalog.glue_calls import Json
+from ddbapi.catalog.glue_writing import SPELLING, VIEW_RECORD, VIEW_TYPE
+from ddbapi.errors import NotSupportedError, ProgrammingError
+from ddbapi.model.definitions import (
+    DEFAULT_DATABASE,
+    Column,
+    Definition,
+    FileTable,
+    Format,
+    MappedTable,
+    Name,
+    Partition,
+    Storage,
+    View,
+)
+from ddbapi.model.hive_types import parse_type
+
+_S3 = re.compile(r"s3[an]?://([^/@:]+(?:/.*?)?)/*", re.DOTALL | re.IGNORECASE)
+_CONNECTION = re.compile(r"dynamodb\.(endpoint|region|proxy|aws|customaws)", re.IGNORECASE)
+# What Hive, Spark, crawlers and EMR's connector note for themselves.
+_BOOKKEEPING = re.compile(
+    r"EXTERNAL|storage_handler|transient_lastDdlTime|last_modified_(by|time)|bucketing_version"
+    r"|COLUMN_STATS_ACCURATE|num(Files|Rows|Partitions)\w*|(total|rawData)Size|spark\.sql\..*"
+    r"|dynamodb\.(item\.(count|average\.size)|table\.(size-bytes|keyNames))"
+)
+_SERDE_NOTES = ("path", "paths")
+_SKIPPED_LINES = ("skip.header.line.count", "skip.footer.line.count")
+
+
+def read_table(name: Name, table: Json, region: str) -> Definition | None:
+    """None for an entry that only describes the DynamoDB table of the same name."""
+    try:
+        if table.get("TableType") == VIEW_TYPE:
+            return _view(name, table)
+        return _table(name, table, region)
+    except (NotSupportedError, ProgrammingError) as reason:
+        raise NotSupportedError(f"{name} in Glue cannot be used. {reason}") from reason
+
+
+def read_partition(definition: FileTable, table: Json, partition: Json) -> Partition:
+    values = partition.get("Values", [])
+    try:
+        if len(values) != len(definition.partition_columns):
+            raise NotSupportedError("It does not have a value for each partition column.")
+        descriptor = partition.get("StorageDescriptor") or {}
+        _check_like_table(definition, table, partition)
+        location = _location(descriptor.get("Location") or "")
+    except NotSupportedError as reason:
+        subject = f"The partition {'/'.join(values)} of {definition.name} in Glue"
+        raise NotSupportedError(f"{subject} cannot be used. {reason}") from reason
+    return Partition(tuple(None if v == serdes.DEFAULT_PARTITION else v for v in values), location)
+
+
+def _view(name: Name, table: Json) -> Definition:
+    parameters = table.get("Parameters") or {}
+    if VIEW_RECORD in parameters:
+        try:
+            return records.decode(name, "view", parameters[VIEW_RECORD])
+        except (ValueError, KeyError, TypeError) as error:
+            raise NotSupportedError(f"Its parameter {VIEW_RECORD} is damaged.") from error
+    sql = table.get("ViewExpandedText") or table.get("ViewOriginalText") or ""
+    if "presto_view" in parameters or sql.startswith("/* Presto"):
+        raise NotSupportedError("Athena's and Presto's views are not supported.")
+    if not sql or table.get("ViewDefinition") or any(k.startswith("spark.") for k in parameters):
+        raise NotSupportedError("Of other engines' views, only Hive's are supported.")
+    columns = (table.get("StorageDescriptor") or {}).get("Columns") or []
+    names = tuple(column["Name"] for column in columns + (table.get("PartitionKeys") or []))
+    return View(name=name, sql=sql, dialect="hive", column_names=names)
+
+
+def _table(name: Name, table: Json, region: str) -> Definition | None:
+    parameters, descriptor = table.get("Parameters") or {}, table.get("StorageDescriptor") or {}
+    location = descriptor.get("Location") or ""
+    if location.startswith("arn:") and ":dynamodb:" in location:
+        source = location.rpartition("/")[2]
+        if name == Name(source.lower(), DEFAULT_DATABASE):
+            return None
+        raise NotSupportedError(f"A crawler made it. Query the DynamoDB table {source} itself.")
+    _check_plain(table, parameters, descriptor)
+    comments: dict[str, str] = {}
+    columns = _columns(descriptor.get("Columns") or [], comments)
+    keys = _columns(table.get("PartitionKeys") or [], comments)
+    if not columns or len({c.name.lower() for c in columns + keys}) < len(columns + keys):
+        raise NotSupportedError("It has no columns, or has one twice.")
+    handler = parameters.get("storage_handler")
+    if handler == serdes.DYNAMODB_HANDLER and not keys:
+        serde = serdes.make_storage(Format.JSON, _serde_parameters(descriptor)).serde
+        properties = _properties({**comments, **serde, **parameters}, region)
+        return MappedTable(name=name, columns=columns, properties=properties)
+    if handler:
+        raise NotSupportedError(f"The storage handler {handler} is not supported.")
+    if "UPDATED_BY_CRAWLER" in parameters and re.search(r"//.+/[^/]+\.\w+$", location):
+        raise NotSupportedError("Its location is one file, and not a folder.")
+    storage, properties = _storage(descriptor, parameters)
+    return FileTable(
+        name=name,
+        columns=columns,
+        properties=_properties(comments | properties, region),
+        location=_location(location),
+        storage=storage,
+        partition_columns=keys,
+    )
+
+
+def _check_plain(table: Json, parameters: Mapping[str, str], descriptor: Json) -> None:
+    """Refuse a table whose rows are not simply those of the files in its folders."""
+    serdes.check_properties({**_serde_parameters(descriptor), **parameters})
+    features = {
+        "Governed tables are": table.get("TableType") == "GOVERNED",
+        "Materialized views are": table.get("TableType") == "MATERIALIZED_VIEW"
+        or table.get("IsMaterializedView"),
+        "Federated tables are": table.get("FederatedTable"),
+        # Rows written without regard to the buckets would spoil other engines' answers.
+        "Bucketed tables are": descriptor.get("BucketColumns")
+        or "spark.sql.sources.schema.numBuckets" in parameters,
+        "Skewed tables in subfolders are": descriptor.get("StoredAsSubDirectories"),
+        "Additional locations are": descriptor.get("AdditionalLocations"),
+        "Tables that only Spark can read are": "__PLACEHOLDER__" in str(descriptor.get("Location")),
+    }
+    for feature, is_used in features.items():
+        if is_used:
+            raise NotSupportedError(f"{feature} not supported.")
+
+
+def _check_like_table(definition: FileTable, table: Json, partition: Json) -> None:
+    descriptor, own = table["StorageDescriptor"], partition.get("StorageDescriptor") or {}
+    _check_plain({}, {}, own)
+    has_lines = definition.storage.format in (Format.TEXT, Format.CSV)
+    if any(
+        own.get(key) and own[key] != descriptor.get(key) for key in ("SerdeInfo", "InputFormat")
+    ):
+        merged = descriptor | {key: value for key, value in own.items() if value}
+        if _storage(merged, table.get("Parameters") or {})[0] != definition.storage:
+            raise NotSupportedError("Its format differs from its table's.")
+    if has_lines:
+        given = _serde_parameters(own) | (partition.get("Parameters") or {})
+        for key in _SKIPPED_LINES:
+            if key in given and given[key] != definition.properties.get(key, "0"):
+                raise NotSupportedError(f"Its {key} differs from its table's.")
+    if has_lines and own.get("Columns") != descriptor["Columns"]:
+        places = {column.name.lower(): place for place, column in enumerate(definition.columns)}
+        for place, column in enumerate(own.get("Columns") or []):
+            if places.get(column["Name"].lower(), place) != place:
+                raise NotSupportedError("Its columns are in another order than its table's.")
+
+
+def _storage(descriptor: Json, parameters: Mapping[str, str]) -> tuple[Storage, dict[str, str]]:
+    serde = (descriptor.get("SerdeInfo") or {}).get("SerializationLibrary")
+    if not serde:
+        raise NotSupportedError("It names no serde.")
+    kind = serdes.serde_format(serde)
+    if files := descriptor.get("InputFormat"):
+        serdes.combine(kind, serdes.file_format(files))
+    given = {k: v for k, v in _serde_parameters(descriptor).items() if k not in _SERDE_NOTES}
+    if kind is not Format.TEXT:  # ROW FORMAT DELIMITED leaves them behind, to no effect
+        given = {key: value for key, value in given.items() if not key.endswith(".delim")}
+    return serdes.sort_out(serdes.make_storage(kind, given), parameters)
+
+
+def _serde_parameters(descriptor: Json) -> dict[str, str]:
+    return (descriptor.get("SerdeInfo") or {}).get("Parameters") or {}
+
+
+def _columns(entries: Iterable[Json], comments: dict[str, str]) -> tuple[Column, ...]:
+    columns = []
+    for entry in entries:
+        spelling = (entry.get("Parameters") or {}).get(SPELLING, "")
+        name = spelling if spelling.lower() == entry["Name"] else entry["Name"]
+        columns.append(Column(name, parse_type(entry.get("Type") or "unknown")))
+        if entry.get("Comment"):
+            comments[serdes.COLUMN_COMMENT + name] = entry["Comment"]
+    return tuple(columns)
+
+
+def _properties(parameters: Mapping[str, str], region: str) -> dict[str, str]:
+    """To ignore where a table says that its items are would be to read another table's."""
+    kept = {}
+    for key, value in parameters.items():
+        if _CONNECTION.match(key):
+            if value not in (region, f"dynamodb.{region}.amazonaws.com"):
+                raise NotSupportedError(
+                    f"It has the property {key}, but a table cannot set an endpoint, "
+                    "another region, a proxy or credentials."
+                )
+        elif not _BOOKKEEPING.fullmatch(key):
+            kept[key] = value
+    return kept
+
+
+def _location(given: str) -> str:
+    if found := _S3.fullmatch(given):
+        return f"s3://{found[1].rstrip('/')}/"
+    if given.startswith("file:///") and ".." not in given.split("/"):
+        return given.removesuffix("/") + "/"
+    raise NotSupportedError("Its location is not a folder on S3.")  # it may hold a password
