@@ -68,8 +68,8 @@ class ItemEncoder:
         missing = [name for name in table.keys.by_name if name not in mapping.attributes.values()]
         if missing and not mapping.whole_item:
             raise ProgrammingError(
-                f"Nothing can be written to {declared.name.table}: no column stands for {missing[0]}, "
-                f"a key of {table.name}. Add one, or correct {COLUMN_MAPPING}."
+                f"Nothing can be written to {declared.name.table}: no column stands for "
+                f"{missing[0]}, a key of {table.name}. Add one, or correct {COLUMN_MAPPING}."
             )
         keys = table.all_keys
         key_tags = {c: keys[name].tag for c, name in mapping.attributes.items() if name in keys}
