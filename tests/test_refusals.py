@@ -62,7 +62,6 @@ def test_sql_reaches_only_tables(con, proxy, tmp_path, sql):
         ("SELECT '\udcff'", "not valid Unicode"),
         ("SELECT 1e", "no number"),
         ("SELECT * REPLACE (range) FROM range(1)", "AS name"),
-        ("SELECT * FROM range(1) LIMIT WHERE false", "LIMIT needs"),
         ("SELECT 1 a0, " + ", ".join(f"a{n} + a{n} a{n + 1}" for n in range(40)), "subquery"),
         ("SELECT nothing", "no column nothing"),
         ("SELECT no_such(1)", "no_such does not exist"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import threading
 from collections.abc import Hashable, Iterator
@@ -12,6 +13,7 @@ import boto3
 from botocore.config import Config
 from botocore.credentials import DeferredRefreshableCredentials
 from botocore.exceptions import BotoCoreError, NoCredentialsError
+from botocore.loaders import create_loader
 
 from ddbapi.aws.failures import translate
 from ddbapi.errors import InterfaceError
@@ -52,9 +54,7 @@ class Account:
         self._clients: dict[str, Any] = {}
         self._role: DeferredRefreshableCredentials | None = None
         with _settings_errors():
-            self._session = options.session or boto3.Session(
-                **{name: getattr(options, name) for name in _SESSION_OPTIONS}
-            )
+            self._session = options.session or _new_session(options)
             configured = self._session._session.get_config_variable("max_attempts")
             self.attempts: int = configured or _DEFAULT_ATTEMPTS
         self.client("dynamodb")  # so that an account without a region or credentials is not kept
@@ -129,6 +129,14 @@ def _ambient_settings() -> Hashable:
     return variables, frozenset((f, os.stat(f).st_mtime_ns) for f in files if os.path.exists(f))
 
 
+def _new_session(options: Options) -> boto3.Session:
+    session = boto3.Session(**{name: getattr(options, name) for name in _SESSION_OPTIONS})
+    # Reading the services' descriptions is most of the cost of a first client.
+    loader = _loader(session._session.get_config_variable("data_path"))
+    session._session.register_component("data_loader", loader)
+    return session
+
+
 @contextlib.contextmanager
 def _settings_errors() -> Iterator[None]:
     try:
@@ -176,6 +184,7 @@ def _start_afresh() -> None:
     _accounts.clear()
 
 
+_loader = functools.cache(create_loader)
 _session_lock = threading.Lock()  # a boto3 session is not thread-safe; its clients are
 _accounts: ExpiringCache[Account] = ExpiringCache(seconds=900, size=32)
 if hasattr(os, "register_at_fork"):

@@ -202,8 +202,8 @@ def _translated_errors(check: Callable[[], None]) -> Iterator[None]:
         kind = errors.OperationalError if operational else errors.DataError
         raise kind(_NOISE.sub("", str(error))) from error
     except RuntimeError as error:
-        if isinstance(error.__cause__, KeyboardInterrupt):
-            raise error.__cause__ from None
+        if str(error) == "Query interrupted":  # DuckDB's form of Ctrl-C
+            raise KeyboardInterrupt from None
         raise
 
 

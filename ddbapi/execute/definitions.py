@@ -97,11 +97,7 @@ def create_view(run: Run, command: commands.CreateView) -> None:
 def drop(run: Run, command: commands.Drop) -> None:
     """Only ever forgets a definition, with PURGE too."""
     name, kind = run.qualified(command.name), "view" if command.is_view else "table"
-    try:
-        found = run.catalog.get(name)
-    except NotSupportedError:  # another engine's, which we can list but not read
-        run.catalog.drop(name)
-        return
+    found = run.catalog.get(name)
     if found and isinstance(found, View) != command.is_view:
         other = "TABLE" if command.is_view else "VIEW"
         raise ProgrammingError(f"{command.name} is not a {kind}. Use DROP {other}.")

@@ -164,6 +164,7 @@ class Run:
     def close(self) -> None:
         self.stopped.set()
         if self._session:
+            self._session.interrupt()  # after Ctrl-C, DuckDB's threads would work on
             self._session.close()
         if self._storage:
             self._storage.close()

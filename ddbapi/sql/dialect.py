@@ -85,12 +85,6 @@ class Ddb(DuckDB):
                 join.set("kind", "INNER")
             return join
 
-        def _parse_limit(self, *args: Any, **kwargs: Any) -> Any:
-            is_limit = self._curr and self._curr.token_type == TokenType.LIMIT
-            if is_limit and self._next and self._next.token_type in self.QUERY_MODIFIER_PARSERS:
-                self.raise_error("LIMIT needs a number")
-            return super()._parse_limit(*args, **kwargs)
-
         def _warn_unsupported(self) -> None:
             self.raise_error("This statement is not understood")
 

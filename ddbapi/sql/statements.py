@@ -12,7 +12,7 @@ from sqlglot import exp
 
 from ddbapi.errors import NotSupportedError, ProgrammingError
 from ddbapi.model.definitions import Definition, Name, View
-from ddbapi.sql.command_parser import parse_command
+from ddbapi.sql.command_parser import check_quotes, parse_command
 from ddbapi.sql.commands import Command
 from ddbapi.sql.dialect import Node
 from ddbapi.sql.functions import FORBIDDEN, INTERNAL_PREFIX, call_name
@@ -99,9 +99,12 @@ def _parse(text: str, dialect: str) -> Statement:
         raise ProgrammingError(f"Character {error.start + 1} is not valid Unicode.") from error
     if len(text) > _SHALLOW_LENGTH and sys.getrecursionlimit() < _RECURSION_LIMIT:
         sys.setrecursionlimit(_RECURSION_LIMIT)  # the parser takes some 25 frames for each level
+    if command := parse_command(text, dialect):
+        return command
+    check_quotes(text, dialect)
     prefix = _PREFIX.match(text)
     if prefix is None:
-        return parse_command(text, dialect) or SelectStatement(text, dialect)
+        return SelectStatement(text, dialect)
     rest = re.sub(r"\S", " ", prefix[0]) + text[prefix.end() :]  # errors keep their places
     if prefix[1]:
         return Explain(SelectStatement(rest, dialect))

@@ -44,11 +44,6 @@ def tokenize(text: str, dialect: Dialect = DIALECT) -> list[Token]:
             raise ProgrammingError(f"Syntax error at line {token.line}: {token.text} is no number.")
         if token.token_type == TokenType.SEMICOLON:
             raise ProgrammingError("execute() takes one statement at a time.")
-        if token.token_type == TokenType.VAR and any(quote in token.text for quote in "‘’“”"):  # noqa: RUF001
-            raise ProgrammingError(
-                f"Line {token.line} has typographic quotes, as web pages and word processors make "
-                f"them: {token.text}. Retype them as ' for text or \" for names."
-            )
     return _with_placeholders(tokens)
 
 
