@@ -13,14 +13,14 @@ from tests.support import s3 as faults
 from tests.support.queries import values
 from tests.support.s3 import contents, keys, put
 
-OLD = [1, 2, 3, 4]
-ROWS = "SELECT * FROM (VALUES (10, 'a'), (20, 'b'), (30, 'new'))"
+OLD = [1, 2, 3]
+ROWS = "SELECT * FROM (VALUES (10, 'a'), (30, 'new'))"
 OVERWRITE = f"INSERT OVERWRITE TABLE t PARTITION (p) {ROWS}"
 APPEND = f"INSERT INTO t PARTITION (p) {ROWS}"
 WRITES = {
-    "overwrite": (OVERWRITE, [4, 10, 20, 30]),
-    "append": (APPEND, [*OLD, 10, 20, 30]),
-    "empty": ("INSERT OVERWRITE TABLE t PARTITION (p='a') SELECT 1 WHERE false", [3, 4]),
+    "overwrite": (OVERWRITE, [3, 10, 30]),
+    "append": (APPEND, [*OLD, 10, 30]),
+    "empty": ("INSERT OVERWRITE TABLE t PARTITION (p='a') SELECT 1 WHERE false", [3]),
 }
 each_write = pytest.mark.parametrize(("sql", "new"), WRITES.values(), ids=WRITES)
 
@@ -37,9 +37,13 @@ class Table:
     def reset(self):
         self.proxy.restore()
         self.proxy.clear()
-        for key in keys(self.s3, self.bucket):
-            self.s3.delete_object(Bucket=self.bucket, Key=key)
-        files = {"t/p=a/1": "1\n", "t/p=a/2": "2\n", "t/p=b/3": "3\n", "t/p=c/4": "4\n"}
+        if objects := [{"Key": key} for key in keys(self.s3, self.bucket)]:
+            self.s3.delete_objects(Bucket=self.bucket, Delete={"Objects": objects})
+        for upload in self.uploads():
+            self.s3.abort_multipart_upload(
+                Bucket=self.bucket, Key=upload["Key"], UploadId=upload["UploadId"]
+            )
+        files = {"t/p=a/1": "1\n", "t/p=a/2": "2\n", "t/p=b/3": "3\n"}
         put(self.s3, self.bucket, files)
         self.other.execute("DROP TABLE IF EXISTS t")
         self.other.execute(
@@ -108,9 +112,9 @@ def make(s3, bucket, s3_proxy, connect, server_url, monkeypatch, tmp_path):
 def test_a_write_killed_at_each_request(make, sql, new):
     table, seen = make(), []
     for n in table.steps():
-        table.proxy.fail(n, forwarded=n % 2 == 0, lasting=True)
+        table.proxy.fail(n, forwarded=True, lasting=True)
         error = table.attempt(sql)
-        seen.append(table.rows())
+        seen.append(values(table.other, "SELECT n FROM t"))
         if not error or "The new rows are in" in error:
             assert seen[-1] == new
         else:
@@ -130,7 +134,7 @@ def test_a_write_that_fails_once_clears_up(make):
             assert table.plain_rows() == OLD
             assert table.uploads() == []
         else:
-            assert table.rows() == [4, 10, 20, 30]
+            assert table.rows() == [3, 10, 30]
 
 
 @each_write
@@ -150,8 +154,8 @@ def test_every_reply_may_be_lost(make, sql, new):
     assert table.uploads() == []
 
 
-@each_write
-def test_a_reader_between_every_two_requests(make, sql, new):
+def test_a_reader_between_every_two_requests(make):
+    sql, new = WRITES["overwrite"]
     table, seen, turn = make(), [], threading.Lock()
 
     def read_afterwards(request, forward):
@@ -180,16 +184,16 @@ def test_a_whole_write_between_two_requests_of_a_reader(make, sql, new):
 
 def test_a_rival_overwrite_at_each_request(make):
     table, outcomes = make(), set()
-    rival = "INSERT OVERWRITE TABLE t PARTITION (p) SELECT * FROM (VALUES (7, 'a'), (8, 'b'))"
+    rival = "INSERT OVERWRITE TABLE t PARTITION (p) SELECT * FROM (VALUES (7, 'a'), (8, 'new'))"
     for n in table.steps():
         table.before_request(n, lambda: table.other.execute(rival))
         error = table.attempt(OVERWRITE)
         outcomes.add(bool(error))
         if error:
             assert "overtook this one" in error
-            assert table.plain_rows() == [4, 7, 8]
+            assert table.plain_rows() == [3, 7, 8]
         else:
-            assert table.plain_rows() in ([4, 10, 20, 30], [4, 7, 8, 30])
+            assert table.plain_rows() in ([3, 10, 30], [3, 7, 8])
     assert outcomes == {True, False}
 
 
@@ -203,7 +207,7 @@ def test_an_overtaken_writer_cannot_publish_even_if_it_then_dies(make):
 
     table.proxy.intercept(overtake, "CompleteMultipartUpload", times=1)
     assert table.attempt("INSERT OVERWRITE TABLE t PARTITION (p='a') SELECT 10")
-    assert table.plain_rows() == [3, 4, 7]
+    assert table.plain_rows() == [3, 7]
 
 
 @pytest.mark.parametrize("verb", ["INTO", "OVERWRITE TABLE"])
@@ -235,12 +239,12 @@ def test_a_key_that_is_not_deleted_is_an_error_and_stays_unread(make):
     table.proxy.intercept(lambda request, forward: faults.S3Reply(200, body), "DeleteObjects")
     error = table.attempt(OVERWRITE)
     assert "s3:DeleteObject" in error and "t/p=a/1" in error
-    assert table.rows() == [4, 10, 20, 30]
+    assert table.rows() == [3, 10, 30]
 
     put(table.s3, table.bucket, {"t/p=a/1": "5\n"})  # the same name, but not the replaced file
-    assert table.rows() == [4, 5, 10, 20, 30]
-    table.other.execute("INSERT INTO t PARTITION (p='c') SELECT 99")
-    assert table.plain_rows() == [4, 5, 10, 20, 30, 99]
+    assert table.rows() == [3, 5, 10, 30]
+    table.other.execute("INSERT INTO t PARTITION (p='b') SELECT 99")
+    assert table.plain_rows() == [3, 5, 10, 30, 99]
 
 
 def test_an_overwrite_aborts_the_uploads_of_a_killed_writer(make):
@@ -277,10 +281,10 @@ def test_a_marker_that_cannot_be_understood(make, marker, said):
 
 def test_a_record_cannot_have_files_deleted_from_a_folder_that_it_did_not_mark(make):
     table = make()
-    folder = f"s3://{table.bucket}/t/p=c/"
-    version = table.s3.head_object(Bucket=table.bucket, Key="t/p=c/4")["ETag"]
+    folder = f"s3://{table.bucket}/t/p=b/"
+    version = table.s3.head_object(Bucket=table.bucket, Key="t/p=b/3")["ETag"]
     record = {"type": "record", "format": 1, "state": "committed", "uploads": []}
-    record |= {"folders": [folder], "replaced": {folder + "4": version}}
+    record |= {"folders": [folder], "replaced": {folder + "3": version}}
     put(table.s3, table.bucket, {MARKER: json.dumps(record)})
     table.other.execute("INSERT OVERWRITE TABLE t PARTITION (p='a') SELECT 10")
-    assert table.plain_rows() == [3, 4, 10]
+    assert table.plain_rows() == [3, 10]

@@ -70,6 +70,11 @@ class Router:
                 self._write(folder, batch)
 
     def _write(self, folder: str, batch: pa.RecordBatch) -> None:
+        rows = max(1, batch.num_rows * FILE_BYTES // max(4 * batch.nbytes, 1))
+        for start in range(0, batch.num_rows, rows):  # so that no file overshoots by much
+            self._append(folder, batch.slice(start, min(rows, batch.num_rows)))
+
+    def _append(self, folder: str, batch: pa.RecordBatch) -> None:
         if folder not in self._open and len(self._open) >= _OPEN_FILES:
             self._close(next(iter(self._open)))
         writer, sink = self._open.pop(folder) if folder in self._open else self._open_file(folder)
