@@ -1,4 +1,4 @@
-"""What must be known of DuckDB's functions before DuckDB sees a statement."""
+"""What must be known of functions before DuckDB sees a statement."""
 
 from __future__ import annotations
 
@@ -22,8 +22,9 @@ AGGREGATES = _names("""
     regr_intercept regr_r2 regr_slope regr_sxx regr_sxy regr_syy reservoir_quantile sem skewness
     stddev stddev_pop stddev_samp string_agg sum sum_no_overflow sumkahan var_pop var_samp
     variance wavg weighted_avg
+    collect_list collect_set percentile percentile_approx std
 """)
-VOLATILE = _names("gen_random_uuid random uuid uuidv4 uuidv7 error stats vector_type")
+VOLATILE = _names("gen_random_uuid rand random uuid uuidv4 uuidv7 error stats vector_type")
 # In a select list, these give any number of rows for one.
 ROW_MAKERS = _names("unnest unlist generate_subscripts regexp_split_to_table")
 TAKE_LAMBDAS = _names("""
@@ -39,11 +40,31 @@ FORBIDDEN = _names("""
     sleep_ms write_log
 """)
 INTERNAL_PREFIX = "ddb_"
+# Around a subscript, this says that it counts from 0 in any list, as in Hive.
+FROM_ZERO = "hive_index"
 
 
 def call_name(node: object) -> str:
     """The lower-case name of the function that a node calls, or an empty string."""
     return node.name.lower() if isinstance(node, exp.Anonymous) else ""
+
+
+def subscript_of(bracket: Node) -> Node:
+    """What stands in brackets, without the mark that it counts from 0."""
+    index: Node = bracket.expressions[0]
+    is_marked = call_name(index) == FROM_ZERO and len(index.expressions) == 1
+    return index.expressions[0] if is_marked else index
+
+
+def counts_from_zero(path: Node) -> bool:
+    """Whether the subscripts that end an expression are Hive's."""
+    while isinstance(path, exp.Dot | exp.Paren | exp.Bracket):
+        if isinstance(path, exp.Bracket) and any(
+            call_name(i) == FROM_ZERO for i in path.expressions
+        ):
+            return True
+        path = path.this
+    return False
 
 
 def calls_any(node: Node, names: frozenset[str]) -> bool:

@@ -6,6 +6,7 @@ from sqlglot import exp
 
 from ddbapi.sql.dialect import Node
 from ddbapi.sql.functions import TAKE_LAMBDAS, call_name
+from ddbapi.sql.hive.forms import rewrite_hive_form
 from ddbapi.sql.operators import COMPARISONS
 
 
@@ -17,6 +18,8 @@ def normalize(root: Node) -> None:
             _lambda_to_json_arrow(node)
         elif type(node) in COMPARISONS:
             _hoist_is(node)
+        else:
+            rewrite_hive_form(node)
 
 
 def _method_to_function(method: Node) -> None:

@@ -1,0 +1,149 @@
+"""Hive's arrays, maps and structs, over DuckDB's own and over stored documents."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ddbapi.engine.conversions import element_of
+from ddbapi.engine.documents import has_documents
+from ddbapi.engine.hive.casts import common
+from ddbapi.engine.hive.rules import HiveCall, Rules, null
+from ddbapi.engine.values import NULL, Kind, Value
+from ddbapi.errors import ProgrammingError
+from ddbapi.sql.dialect import quote_name
+
+RULES = Rules()
+
+
+def is_map(value: Value) -> bool:
+    return value.type.startswith("MAP(") and value.kind is not Kind.LIST
+
+
+@RULES.add("size")
+def _size(hive: HiveCall, value: Value) -> Value:
+    if value.is_document:
+        sql = hive.documents.length(value)
+    elif value.kind is Kind.NULL:
+        sql = value.sql
+    elif is_map(value):
+        sql = f"cardinality({value.sql})"
+    elif value.kind is Kind.LIST or value.type == "?":
+        sql = f"len({value.sql})"
+    else:
+        raise hive.wrong_type(value, "an array or a map")
+    return Value(f"coalesce(CAST({sql} AS INTEGER), -1)", "INTEGER")
+
+
+@RULES.add("array")
+def _array(hive: HiveCall, *values: Value) -> Value:
+    return hive.duckdb("list_value", *common(hive, values))
+
+
+def _are_pairs(arguments: Sequence[Value]) -> bool:
+    """DuckDB's own `map` takes nothing, or a list of keys and a list of values."""
+    if len(arguments) != 2:
+        return bool(arguments)
+    return arguments[0].kind not in (Kind.LIST, Kind.NULL) and not arguments[0].is_document
+
+
+@RULES.add("hive_map")
+@RULES.add("map", when=_are_pairs)
+def _map(hive: HiveCall, *arguments: Value) -> Value:
+    if len(arguments) % 2:
+        raise ProgrammingError("map takes keys and values in turn.")
+    return _map_of(hive, _array(hive, *arguments[::2]), _array(hive, *arguments[1::2]))
+
+
+def _map_of(hive: HiveCall, keys: Value, values: Value) -> Value:
+    """Of a repeated key the last value counts, where DuckDB would refuse it."""
+
+    def written(k: str, v: str) -> str:
+        places = f"range(1, len({k}) + 1)"
+        last = (
+            f"list_filter({places}, lambda ddb_i: NOT list_contains({k}[ddb_i + 1:], {k}[ddb_i]))"
+        )
+        return f"map(list_select({k}, {last}), list_select({v}, {last}))"
+
+    return hive.build(written, keys, values)
+
+
+@RULES.add("str_to_map")
+def _str_to_map(
+    hive: HiveCall, value: Value, between: Value | None = None, within: Value | None = None
+) -> Value:
+    text = hive.text(value).sql
+    pairs = f"string_split_regex({text}, {hive.text(between or hive.given(',')).sql})"
+    mark = hive.text(within or hive.given(":")).sql
+    key = f"regexp_replace(ddb_p, '(?s)(?:' || {mark} || ').*', '')"
+    rest = f"regexp_replace(ddb_p, '(?s)^.*?(?:' || {mark} || ')', '')"
+    keys, values = (
+        Value(f"list_transform({pairs}, lambda ddb_p: {each})", "VARCHAR[]")
+        for each in (key, f"CASE WHEN regexp_matches(ddb_p, {mark}) THEN {rest} END")
+    )
+    return _map_of(hive, keys, values)
+
+
+@RULES.add("named_struct")
+def _named_struct(hive: HiveCall, *arguments: Value) -> Value:
+    names = [hive.constant_text(name, "name of a field") for name in arguments[::2]]
+    if len(arguments) % 2 or not names or not all(names):
+        raise ProgrammingError("named_struct takes names and values in turn.")
+    labels = [quote_name(name) for name in names if name]
+    return hive.duckdb("struct_pack", *arguments[1::2], labels=labels)
+
+
+@RULES.add("struct")
+def _struct(hive: HiveCall, first: Value, *others: Value) -> Value:
+    labels = [f"col{number}" for number in range(1, len(others) + 2)]
+    return hive.duckdb("struct_pack", first, *others, labels=labels)
+
+
+@RULES.add("sort_array")
+def _sort_array(hive: HiveCall, items: Value) -> Value:
+    return hive.duckdb("list_sort", items, hive.given("ASC"), hive.given("NULLS FIRST"))
+
+
+@RULES.add("hive_array_contains")
+def _array_contains(hive: HiveCall, items: Value, member: Value) -> Value:
+    return Value(f"coalesce({hive.duckdb('list_contains', items, member).sql}, FALSE)", "BOOLEAN")
+
+
+@RULES.add("collect_list collect_set")
+def _collect(hive: HiveCall, value: Value) -> Value:
+    found = hive.aggregate("list", value, distinct=hive.name == "collect_set")
+    return found.at(f"coalesce(list_filter({found.sql}, lambda ddb_e: ddb_e IS NOT NULL), [])")
+
+
+def _is_stored_map(arguments: Sequence[Value]) -> bool:
+    return len(arguments) == 1 and (has_documents(arguments[0]) or arguments[0].kind is Kind.NULL)
+
+
+@RULES.add("map_keys", when=_is_stored_map)
+def map_keys(hive: HiveCall, value: Value) -> Value:
+    if is_map(value):
+        return replace(hive.duckdb("map_keys", value), origins=frozenset())
+    if value.kind is Kind.NULL:
+        return null("VARCHAR[]")
+    if not value.is_document:
+        raise hive.wrong_type(value, "a map")
+    return Value(hive.documents.keys(value), "VARCHAR[]")
+
+
+@RULES.add("map_values", when=_is_stored_map)
+def map_values(hive: HiveCall, value: Value) -> Value:
+    if is_map(value):
+        return hive.duckdb("map_values", value)
+    if value.kind is Kind.NULL:
+        return NULL
+    keys = map_keys(hive, value)
+    member = hive.documents.subscript(value, element_of(keys, "ddb_k"))
+    return member.at(f"list_transform({keys.sql}, lambda ddb_k: {member.sql})", f"{member.type}[]")
+
+
+def position_from_zero(container: Value, index: Value) -> Value:
+    """What to subscript with, for an index of Hive's. It has no negative positions."""
+    if index.kind is not Kind.NUMBER or not (container.kind is Kind.LIST or container.origins):
+        return index
+    first = int(container.kind is Kind.LIST)
+    return Value(f"CASE WHEN ({index.sql}) >= 0 THEN ({index.sql}) + {first} END", index.typing)

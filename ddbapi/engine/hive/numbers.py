@@ -1,0 +1,105 @@
+"""Hive's arithmetic, which gives NULL where DuckDB gives an error, infinity or NaN."""
+
+from __future__ import annotations
+
+from ddbapi.engine.hive.rules import HiveCall, Rules
+from ddbapi.engine.values import Kind, Value
+
+RULES = Rules()
+
+
+@RULES.add("hive_divisor")
+def _divisor(hive: HiveCall, value: Value) -> Value:
+    number = hive.number(value)
+    return number.at(f"nullif({number.sql}, 0)")
+
+
+@RULES.add("hive_div")
+def _div(hive: HiveCall, left: Value, right: Value) -> Value:
+    def quotient(a: str, b: str) -> str:
+        # Without its remainder the division comes out even, so no DOUBLE can fall just short.
+        return f"CAST(({a} - {a} % {b}) // {b} AS BIGINT)"
+
+    return hive.build(quotient, hive.number(left), _divisor(hive, right))
+
+
+@RULES.add("pmod")
+def _pmod(hive: HiveCall, left: Value, right: Value) -> Value:
+    operands = hive.number(left), _divisor(hive, right)
+    return hive.build(lambda a, b: f"({a} % {b} + {b}) % {b}", *operands)
+
+
+def _positive(hive: HiveCall, value: Value) -> Value:
+    return hive.build(lambda x: f"CASE WHEN {x} > 0 THEN {x} END", hive.number(value))
+
+
+@RULES.add("hive_ln hive_log2 hive_log10")
+def _logarithm(hive: HiveCall, value: Value) -> Value:
+    return hive.duckdb(hive.name, _positive(hive, value))
+
+
+@RULES.add("hive_log")
+def _log(hive: HiveCall, first: Value, second: Value | None = None) -> Value:
+    if second is None:
+        return hive.duckdb("ln", _positive(hive, first))
+    base = hive.build(lambda b: f"CASE WHEN {b} > 1 THEN {b} END", hive.number(first))
+    return hive.build(lambda b, x: f"ln({x}) / ln({b})", base, _positive(hive, second))
+
+
+@RULES.add("hive_sqrt")
+def _sqrt(hive: HiveCall, value: Value) -> Value:
+    return hive.build(lambda x: f"sqrt(CASE WHEN {x} >= 0 THEN {x} END)", hive.number(value))
+
+
+@RULES.add("hive_floor hive_ceil hive_ceiling")
+def _to_whole(hive: HiveCall, value: Value) -> Value:
+    number = hive.number(value)
+    if "INT" in number.type:
+        return number
+    rounded = hive.duckdb(hive.name, number)
+    if number.type.startswith("DECIMAL"):
+        return rounded
+    return Value(f"CAST({rounded.sql} AS BIGINT)", "BIGINT")
+
+
+@RULES.add("bround")
+def _bround(hive: HiveCall, value: Value, digits: Value | None = None) -> Value:
+    return hive.duckdb("round_even", hive.number(value), digits or hive.given(0))
+
+
+@RULES.add("negative positive")
+def _signed(hive: HiveCall, value: Value) -> Value:
+    return hive.build(lambda x: f"-{x}" if hive.name == "negative" else x, hive.number(value))
+
+
+@RULES.add("rand")
+def _rand(hive: HiveCall) -> Value:
+    return Value("random()", "DOUBLE")
+
+
+@RULES.add("e")
+def _e(hive: HiveCall) -> Value:
+    return Value("exp(1)", "DOUBLE")
+
+
+@RULES.add("hive_greatest hive_least")
+def _extreme(hive: HiveCall, first: Value, *others: Value) -> Value:
+    values = [first, *others]
+    if {Kind.TEXT, Kind.NUMBER} <= {value.kind for value in values}:
+        values = list(map(hive.number, values))
+    extreme = hive.duckdb(hive.name, *values)
+    present = " AND ".join(f"({value.sql}) IS NOT NULL" for value in values)
+    return extreme.at(f"CASE WHEN {present} THEN {extreme.sql} END")
+
+
+@RULES.add("std")
+def _std(hive: HiveCall, value: Value) -> Value:
+    return hive.aggregate("stddev_pop", hive.number(value))
+
+
+@RULES.add("percentile percentile_approx")
+def _percentile(hive: HiveCall, value: Value, share: Value, accuracy: Value | None = None) -> Value:
+    """The exact answer meets any `accuracy`."""
+    number = Value(f"CAST({hive.number(value).sql} AS DOUBLE)", "DOUBLE")
+    result = hive.aggregate("quantile_cont", number, share)
+    return Value(result.sql, "DOUBLE[]" if share.kind is Kind.LIST else "DOUBLE")

@@ -1,0 +1,137 @@
+"""What the rules for Hive's functions share: their table, and the reading of arguments."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+from ddbapi.engine.calls import Call
+from ddbapi.engine.conversions import as_stable_text, as_text
+from ddbapi.engine.values import NOT_CONSTANT, Kind, Value, compose, constant_value, unfit
+from ddbapi.errors import NotSupportedError, ProgrammingError
+from ddbapi.model.numbers import NUMBER_PATTERN
+from ddbapi.model.types import Role
+
+if TYPE_CHECKING:
+    from ddbapi.engine.expressions import Expressions
+
+_Function = TypeVar("_Function", bound=Callable[..., Value])
+_Test = Callable[[Sequence[Value]], bool]
+_LONG_SQL = 300
+
+
+class Rule(NamedTuple):
+    function: Callable[..., Value]
+    when: _Test | None  # for a name that DuckDB has too: the arguments that it would refuse
+
+    def takes(self, count: int) -> bool:
+        try:
+            inspect.signature(self.function).bind(None, *range(count))
+        except TypeError:
+            return False
+        return True
+
+
+class Rules(dict[str, Rule]):
+    def add(self, names: str, when: _Test | None = None) -> Callable[[_Function], _Function]:
+        def register(function: _Function) -> _Function:
+            self.update(dict.fromkeys(names.split(), Rule(function, when)))
+            return function
+
+        return register
+
+
+class HiveCall:
+    """One call of one of Hive's functions."""
+
+    def __init__(self, call: Call, expressions: Expressions) -> None:
+        self.name = call.name.removeprefix("hive_")
+        self.documents = expressions.documents
+        self.context = expressions.context
+        self._call = call
+        self._calls = expressions.calls
+
+    def build(self, template: Callable[..., str], *operands: Value) -> Value:
+        """A value from a template that may use each operand's SQL any number of times."""
+        # Repeats would make nested calls grow exponentially, and would draw random numbers anew.
+        compute_once = any(len(v.sql) > _LONG_SQL or "random(" in v.sql for v in operands)
+
+        def inline(sql: Sequence[str]) -> str:
+            return f"({template(*(f'({part})' for part in sql))})"
+
+        def bound(sql: Sequence[str]) -> str:
+            names = [f"struct_extract(ddb_once, 'a{i}')" for i in range(len(sql))]
+            members = ", ".join(f"a{i} := {part}" for i, part in enumerate(sql))
+            body = f"lambda ddb_once: {template(*names)}"
+            return f"(list_transform([struct_pack({members})], {body})[1])"
+
+        return compose(self.context.session, bound if compute_once else inline, operands, inline)
+
+    def duckdb(self, name: str, *arguments: Value, labels: Sequence[str] = ()) -> Value:
+        """A call of one of DuckDB's functions, with all that it does for stored values."""
+        prefixes = {position: f"{label} := " for position, label in enumerate(labels)}
+        return self._calls.translate(Call(name, list(arguments), prefixes))
+
+    def aggregate(self, name: str, *arguments: Value, distinct: bool = False) -> Value:
+        """Likewise, with this call's DISTINCT, FILTER and OVER."""
+        call = replace(self._call, name=name, arguments=list(arguments))
+        call.distinct |= distinct
+        return self._calls.translate(call)
+
+    def given(self, constant: str | int) -> Value:
+        return constant_value(constant, self.context.session)
+
+    def constant_text(self, value: Value, what: str) -> str | None:
+        if value.constant is NOT_CONSTANT or not isinstance(value.constant, str | None):
+            raise NotSupportedError(f"The {what} of {self.name} must be text or a parameter.")
+        return value.constant
+
+    def wrong_type(self, value: Value, wanted: str, hint: str = "") -> Exception:
+        if value.role is not Role.PLAIN or value.is_document:
+            return unfit(value, f"compute {self.name} of")
+        return ProgrammingError(
+            f"{self.name} needs {wanted}, and {value.label} is {value.type}.{hint}"
+        )
+
+    def text(self, value: Value) -> Value:
+        """Hive turns any plain value into text where text is needed."""
+        if value.kind is Kind.TEXT or value.is_stored:
+            return as_text(value) if value.kind is not Kind.BINARY else _decoded(value)
+        if value.kind is Kind.BINARY:
+            return _decoded(value)
+        value = as_stable_text(value)
+        sql = f"CAST({value.sql} AS VARCHAR)"
+        return Value(f"upper({sql})" if value.kind is Kind.BOOLEAN else sql, "VARCHAR")
+
+    def number(self, value: Value) -> Value:
+        """Hive reads text as a DOUBLE where a number is needed, and other text as NULL."""
+        if value.role is not Role.PLAIN or value.is_document:
+            raise unfit(value, "compute with")
+        if value.kind is Kind.NULL:
+            return Value(f"CAST({value.sql} AS INTEGER)", "INTEGER")
+        if value.kind is not Kind.TEXT:
+            return value
+        digits = f"regexp_extract(trim({value.sql}), '^(?:{NUMBER_PATTERN}|NaN|-?Infinity)$')"
+        return Value(f"TRY_CAST({digits} AS DOUBLE)", "DOUBLE")
+
+    def whole(self, value: Value, type_name: str = "BIGINT") -> Value:
+        """A number without its fraction; NULL if it does not fit."""
+        if value.kind is Kind.TEXT or value.role is Role.DIGITS:
+            sql = rf"regexp_extract(trim({value.sql}), '^([+-]?\d+)(\.\d*)?$', 1)"
+        elif value.kind is Kind.NUMBER:
+            sql = value.sql if "INT" in value.type else f"trunc({value.sql})"
+        elif value.kind in (Kind.NULL, Kind.BOOLEAN) or value.type == "?":
+            sql = value.sql
+        else:
+            raise self.wrong_type(value, "a number")
+        return Value(f"TRY_CAST({sql} AS {type_name})", type_name)
+
+
+def null(type_name: str) -> Value:
+    return Value(f"CAST(NULL AS {type_name})", type_name)
+
+
+def _decoded(value: Value) -> Value:
+    return Value(f"decode({value.sql})", "VARCHAR")
