@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import warnings
 import weakref
 from typing import TYPE_CHECKING, Any, Literal, overload
 
@@ -60,27 +61,52 @@ class Connection:
         """Run a statement on a new cursor, and return the cursor."""
         return self.cursor().execute(operation, parameters)
 
+    @property
+    def autocommit(self) -> bool:
+        return self._state.autocommit
+
+    @autocommit.setter
+    def autocommit(self, value: bool) -> None:
+        if self._state.pending and value:
+            raise errors.ProgrammingError("Commit or roll back before turning autocommit on.")
+        self._state.autocommit = value
+
     def commit(self) -> None:
-        """Every statement takes effect at once, so there is nothing to commit."""
+        """Write what is pending: atomically, if it is at most 100 items and 4 MB."""
         self._check_open()
+        if self._state.pending is not None or self._state.has_begun:
+            self.execute("COMMIT")
 
     def rollback(self) -> None:
-        """Every statement takes effect at once, so this undoes nothing."""
+        """Discard what is pending. DDL, INSERT OVERWRITE and writes to files are never pending."""
         self._check_open()
+        with self._state.write_lock:
+            self._state.discard()
 
     def close(self) -> None:
+        lost = len(self._state.pending or ())
         self.closed = True
         with self._lock:
             cursors = list(self._cursors)
         for cursor in cursors:
             cursor.close()
+        self._state.discard()
+        if lost:
+            message = f"The connection was closed with {lost:,} uncommitted writes, now discarded."
+            warnings.warn(f"{message} Call commit(), or use autocommit.", errors.Warning, 2)
 
     def __enter__(self) -> Connection:
         self._check_open()
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        """Commit unless the block failed, and close."""
+        try:
+            if not (failure or self.closed):
+                self.commit()
+        finally:
+            self._state.discard()
+            self.close()
 
     def _check_open(self) -> None:
         if self.closed:

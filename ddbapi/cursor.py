@@ -78,6 +78,12 @@ class Cursor(Generic[Row]):
         return self._result.position if self._result else None
 
     def execute(self, operation: str, parameters: Parameters | None = None) -> Cursor[Row]:
+        return self.executemany(operation, [parameters])
+
+    def executemany(
+        self, operation: str, seq_of_parameters: Iterable[Parameters | None]
+    ) -> Cursor[Row]:
+        """Run a statement for each set of parameters. A write is done whole or not at all."""
         # Imported here, so that importing ddbapi is quick.
         from ddbapi.execute.run import Run
         from ddbapi.execute.statements import execute
@@ -90,7 +96,7 @@ class Cursor(Generic[Row]):
         if not isinstance(operation, str):
             raise ProgrammingError(f"A statement is text, not {type(operation).__name__}.")
         run = self._run = Run(self._state, self.stats)
-        result = self._guarded(lambda: execute(run, operation, parameters))
+        result = self._guarded(lambda: execute(run, operation, seq_of_parameters))
         if result is None or isinstance(result, int):
             self._written = -1 if result is None else result
             self._release()
@@ -101,15 +107,6 @@ class Cursor(Generic[Row]):
         self._result = result
         if result.size is not None:
             self._release()
-        return self
-
-    def executemany(self, operation: str, seq_of_parameters: Iterable[Parameters]) -> Cursor[Row]:
-        """Run a statement once for each set of parameters. The last result remains."""
-        self._check_open()
-        self._release()
-        self._result = None
-        counts = [self.execute(operation, given)._written for given in seq_of_parameters]
-        self._written = -1 if -1 in counts else sum(counts)
         return self
 
     def fetchone(self) -> Row | None:

@@ -1,12 +1,19 @@
 """The exception tree of PEP 249."""
 
+from collections.abc import Sequence
+from typing import Any
 
-class Warning(Exception):
+
+class Warning(UserWarning):
     """Something the caller should know that did not stop the statement."""
 
 
 class Error(Exception):
     """The base of every error that ddbapi raises."""
+
+    # After a commit that failed part way: each row's table and key.
+    written: Sequence[tuple[str, dict[str, Any]]] = ()
+    uncertain: Sequence[tuple[str, dict[str, Any]]] = ()
 
 
 class InterfaceError(Error):

@@ -104,6 +104,9 @@ class Options:
     dialect: str = field(
         default="duckdb", metadata=_about("How SQL is read: duckdb or hive.", parse_dialect)
     )
+    autocommit: bool = field(
+        default=False, metadata=_about("Commit each statement as soon as it has run.", _flag)
+    )
     read_only: bool = field(
         default=False, metadata=_about("Refuse every write to DynamoDB, S3 or the catalog.", _flag)
     )

@@ -85,8 +85,9 @@ class Account:
         events = client.meta.events
         events.unregister(f"needs-retry.{service}", unique_id=f"retry-config-{service}")
         events.register_last("before-parse.dynamodb", _keep_body_raw)
-        events.register("provide-client-params.dynamodb.BatchWriteItem", _set_body_aside)
-        events.register_first("before-call.dynamodb.BatchWriteItem", _use_ready_body)
+        for action in ("BatchWriteItem", "TransactWriteItems"):
+            events.register(f"provide-client-params.dynamodb.{action}", _set_body_aside)
+            events.register_first(f"before-call.dynamodb.{action}", _use_ready_body)
         if self._role:
             events.register("before-call", self._sign_as_role)
         return client

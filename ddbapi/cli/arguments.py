@@ -10,7 +10,11 @@ from typing import Any, NoReturn
 from ddbapi.cli.text import printable
 from ddbapi.options import Options
 
-_OPTIONS = [option for option in fields(Options) if option.metadata["as_text"]]
+_OPTIONS = [
+    option
+    for option in fields(Options)
+    if option.metadata["as_text"] and option.name != "autocommit"
+]
 _SHORT_FORMS = {"region_name": ["--region"], "profile_name": ["--profile"]}
 
 

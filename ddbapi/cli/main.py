@@ -48,7 +48,7 @@ def _run(argv: Sequence[str] | None) -> None:
     # pyarrow imports pandas if it can, which would take longer than most statements.
     sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
     write = output.write_table if sys.stdout.isatty() else output.write_tsv
-    with closing(ddbapi.connect(**asked.options)) as con:
+    with closing(ddbapi.connect(**asked.options | {"autocommit": True})) as con:
         cursor = con.execute(asked.sql)
         if cursor.description:
             write(cursor, sys.stdout)

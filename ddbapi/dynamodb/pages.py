@@ -85,9 +85,10 @@ class Page:
 
     def json_at(self, path: Path) -> pa.StringArray:
         """Each item's tagged JSON at a path, or `null`."""
-        # JSON cannot hold a raw NUL, so one joined buffer splits back into the same values.
-        joined = pa.array([b"\0".join(self.raw_at(path))], pa.binary())
-        return pc.split_pattern(joined, b"\0").values.view(pa.string())
+        return _as_array(self.raw_at(path))
+
+    def item_json(self) -> pa.StringArray:
+        return _as_array(msgspec.json.decode(self.json, type=list[msgspec.Raw]))
 
     def raw_at(self, path: Path) -> list[msgspec.Raw]:
         name = str(path[0])
@@ -104,6 +105,12 @@ class Page:
     @cached_property
     def _raw_items(self) -> list[_RawItem]:
         return self._counted(_decode_raw_items(self.json))
+
+
+def _as_array(values: list[msgspec.Raw]) -> pa.StringArray:
+    # JSON cannot hold a raw NUL, so one joined buffer splits back into the same values.
+    joined = pa.array([b"\0".join(values)], pa.binary())
+    return pc.split_pattern(joined, b"\0").values.view(pa.string())
 
 
 def _parse(array: bytes | msgspec.Raw, element: pa.DataType, unexpected: str) -> pa.StructArray:

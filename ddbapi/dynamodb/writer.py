@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import queue
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -29,6 +29,9 @@ _WORKERS = 16
 _REQUEST_ITEMS = 25
 _REQUEST_BYTES = 4 << 20  # one more item, even all escapes, keeps a request well under 16 MB
 _UNIT_BYTES = 1024
+_Refused = Callable[[Put, str], Error]
+# Told of puts that were written, or with false, that may have been.
+_Note = Callable[[Sequence[Put], bool], None]
 
 
 class _Capacity(msgspec.Struct, rename="pascal"):
@@ -58,14 +61,26 @@ def put_rows(
 ) -> int:
     """The number of rows written, counting those that a later row replaced."""
     encoder = ItemEncoder(table, declared)
-    sender = _Sender(gateway, table, encoder, limit)
+    puts = itertools.chain.from_iterable(map(encoder.encode, batches))
+    sender = _Sender(gateway, table, limit, lambda p, why: encoder.refused(p.row, why, p.json))
     try:
-        sender.send_all(_requests(itertools.chain.from_iterable(map(encoder.encode, batches))))
+        sender.send_all(_requests(puts))
     except Error as error:
         rows = "1 row" if sender.written == 1 else f"{sender.written:,} rows"
         error.args = (f"{error} {rows} had been written to {table.name}.",)
         raise
     return sender.written
+
+
+def put_all(
+    gateway: Gateway,
+    table: Table,
+    puts: Iterable[Put],
+    limit: Limit,
+    refused: _Refused,
+    note: _Note,
+) -> None:
+    _Sender(gateway, table, limit, refused, note).send_all(_requests(puts))
 
 
 def _requests(puts: Iterable[Put]) -> Iterator[_Request]:
@@ -82,12 +97,20 @@ def _requests(puts: Iterable[Put]) -> Iterator[_Request]:
 
 
 class _Sender:
-    def __init__(self, gateway: Gateway, table: Table, encoder: ItemEncoder, limit: Limit) -> None:
+    def __init__(
+        self,
+        gateway: Gateway,
+        table: Table,
+        limit: Limit,
+        refused: _Refused,
+        note: _Note = lambda *_: None,
+    ) -> None:
         self.written = 0
         self._requests = gateway.requests
         self._client = gateway.account.client("dynamodb")
         self._table = table.name
-        self._encoder = encoder
+        self._refused = refused
+        self._note = note
         self._limit = limit
         self._action = Action("dynamodb", "BatchWriteItem", f"table {table.name}")
         self._envelope = b'{"ReturnConsumedCapacity":"TOTAL","RequestItems":{%b:[' % (
@@ -146,7 +169,7 @@ class _Sender:
                 if not _is_invalid(error):
                     raise
                 reason = f"DynamoDB refused it. {error.__cause__}".rstrip(".")
-                raise self._encoder.refused(put.row, reason, put.json) from error
+                raise self._refused(put, reason) from error
 
     def _put(self, puts: Sequence[Put], settle: Settle) -> None:
         items: Sequence[bytes | msgspec.Raw] = [put.json for put in puts]
@@ -159,9 +182,14 @@ class _Sender:
                 self._count(done)
                 self._requests.count(write_units=reported)
                 used = reported or units_each * done  # some servers that imitate it report nothing
+            except OperationalError as error:
+                if not isinstance(error, failures.AccessDenied) and error.__cause__:
+                    self._note(puts, False)
+                raise
             finally:
                 settle(used)
             if not left:
+                self._note(puts, True)
                 return
             items = left
             self._requests.count(retries=1)

@@ -31,7 +31,7 @@ _Tags = Mapping[str, pa.Array]
 
 class Form(enum.Enum):
     VALUE = enum.auto()
-    TAGGED = enum.auto()  # the tagged JSON of numbers and documents, which text cannot stand for
+    TAGGED = enum.auto()  # the tagged JSON of numbers and documents, and the tags of others
     EXISTS = enum.auto()
 
 
@@ -53,6 +53,9 @@ def build_column(tags: _Tags, size: int, shape: Shape, form: Form = Form.VALUE) 
     role = shape.column_type.role
     if form is Form.TAGGED:
         parts = [tags[tag] for tag in DOCUMENT_TAGS & tags.keys()]
+        for tag in tags.keys() & {"B", "BOOL", *SET_TAGS}:  # their text says the rest
+            marker = pa.scalar(f'{{"{tag}":null}}')
+            parts.append(pc.if_else(tags[tag].is_valid(), marker, pa.scalar(None, pa.string())))
         if "N" in tags:
             digits = tags["N"].cast(pa.string())
             parts.append(pc.binary_join_element_wise('{"N":"', digits, '"}', ""))

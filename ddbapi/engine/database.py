@@ -18,6 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ddbapi import errors
+from ddbapi.model.arithmetic import compute
 from ddbapi.model.caching import ExpiringCache
 from ddbapi.model.numbers import NUMBER_PATTERN, number_text, sort_key
 from ddbapi.model.values import canonical_json, parse_tagged, tagged_text
@@ -47,6 +48,7 @@ _MACROS = rf"""
         CASE WHEN t <> '{{"NULL":true}}' THEN struct_pack(ddb_document := t) END;
 """
 _TEXT_FUNCTIONS: dict[str, Callable[[str], str | None]] = {
+    "ddb_compute": compute,
     "ddb_number_key": sort_key,
     "ddb_number_text": lambda text: number_text(Decimal(text)),
     "ddb_text": lambda text: tagged_text(parse_tagged(text)),

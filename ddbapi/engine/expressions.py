@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any, Protocol
@@ -17,6 +18,7 @@ from ddbapi.engine.conversions import (
 )
 from ddbapi.engine.database import Session
 from ddbapi.engine.documents import Documents, has_documents
+from ddbapi.engine.exact import FUNCTIONS, OPERATORS, PASS_VALUES_ON, exactly
 from ddbapi.engine.hive.collections import position_from_zero
 from ddbapi.engine.plain import cast, pass_through
 from ddbapi.engine.values import (
@@ -82,6 +84,7 @@ class Expressions:
         self.documents = Documents()
         self.calls = Calls(context.session, self.documents)
         self.variables: dict[int, Value] = {}  # lambdas' parameters, by `id`
+        self.exact = False  # whether arithmetic is to be written back, and so must not round
         self.syntax = CallSyntax(self)
         self._conditions = Conditions(self)
 
@@ -105,9 +108,31 @@ class Expressions:
             return boolean(f"(NOT ({self.value(node.this).sql}))")
         if (condition := self._conditions.translate(node)) is not None:
             return boolean(f"(NOT {condition})" if node.args.get("negate") else condition)
+        if self.exact and (operation := OPERATORS.get(type(node)) or call_name(node)):
+            if type(node) in OPERATORS or operation in FUNCTIONS:
+                if result := self._exactly(operation, node):
+                    return result
         if isinstance(node, (exp.Anonymous, *CALL_WRAPPERS)):
-            return self.syntax.call(node)
-        return self._other(node)
+            with self.exactness(self.exact and call_name(node) in PASS_VALUES_ON):
+                return self.syntax.call(node)
+        with self.exactness(self.exact and isinstance(node, exp.Case | exp.Array | exp.Cast)):
+            return self._other(node)
+
+    @contextlib.contextmanager
+    def exactness(self, exact: bool) -> Iterator[None]:
+        before, self.exact = self.exact, exact
+        try:
+            yield
+        finally:
+            self.exact = before
+
+    def _exactly(self, operation: str, node: Node) -> Value | None:
+        operands = node.expressions or filter(None, [node.this, node.args.get("expression")])
+        values = list(map(self.value, operands))
+        # Arithmetic on small whole numbers stays so, for the functions that need one.
+        if operation != "/" and all(v.type == "INTEGER" and not v.declared for v in values):
+            return None
+        return exactly(operation, values)
 
     def steps_into(self, value: Value, steps: Path, from_zero: bool = False) -> Value:
         for position, step in enumerate(steps):

@@ -19,7 +19,7 @@ from ddbapi.engine.documents import has_documents
 from ddbapi.engine.expressions import Expressions
 from ddbapi.engine.generated import generate
 from ddbapi.engine.keys import Keys
-from ddbapi.engine.stored import Namer, Origin, StoredTable
+from ddbapi.engine.stored import WHOLE_ITEM, Namer, Origin, StoredTable
 from ddbapi.engine.streamed import StreamedTable
 from ddbapi.engine.values import NULL, Kind, Value, compose, either, stored_value
 from ddbapi.errors import NotSupportedError, ProgrammingError
@@ -76,6 +76,7 @@ class Workspace:
 class Translator:
     def __init__(self, names: Names, workspace: Workspace, *, keep_ctes: bool = False) -> None:
         self.tree = names.tree
+        self.writes = False  # whether the statement's own select gives values to be stored
         self.session = workspace.session
         self.constant = workspace.constant
         self.time_zone = workspace.time_zone
@@ -198,7 +199,8 @@ class Translator:
         return self.expressions.documents.exists(value, steps) if has_documents(value) else "FALSE"
 
     def subquery(self, node: Node) -> tuple[str, list[Value]]:
-        relation = self.query(self.tree.subqueries[id(node)])
+        with self.expressions.exactness(False):
+            relation = self.query(self.tree.subqueries[id(node)])
         return relation.sql, relation.seen_as("ddb_s")
 
     def _store(self, query: Query, sql: str, columns: list[Value]) -> None:
@@ -296,7 +298,10 @@ class Translator:
     def _select(self, select: Select, companions: bool, limited: bool) -> Relation:
         tables = f" FROM {self._tables(select.tables)}" if select.tables else ""
         outputs = self._names.outputs(select)
-        values = [self._output(output) for output in outputs]
+        # DuckDB matches a grouped select's items with its keys by their text, so those stay.
+        exact = self.writes and select is self.tree.root and not select.clause("group")
+        with self.expressions.exactness(exact):
+            values = [self._output(output) for output in outputs]
         if not values:
             raise ProgrammingError("The select list leaves no columns.")
         distinct, group = select.clause("distinct"), select.clause("group")
@@ -310,6 +315,9 @@ class Translator:
             hidden = quote_name(namer("tagged")) if companions and value.tagged else None
             items += [f"{value.tagged} AS {hidden}"] if hidden else []
             columns.append(value.at(name, tagged=hidden))
+
+        if select is self.tree.root and self.tree.target:
+            items.append(self._whole_item(self.tree.target))
 
         keys = Keys(self.expressions, self._names, outputs, values)
         start = "SELECT DISTINCT" if distinct else "SELECT"
@@ -332,6 +340,11 @@ class Translator:
                 clauses.append(self.expressions.syntax.order_by(order, keys.sorting))
             clauses += self._limit(select)
         return Relation(" ".join(clauses), columns)
+
+    def _whole_item(self, use: TableUse) -> str:
+        if use.declared:
+            return self._columns[use][-1].sql
+        return f"{self._aliases[use]}.{self._workspace.tables[use].column(WHOLE_ITEM, Form.TAGGED)}"
 
     def _condition(self, select: Select, name: str) -> list[str]:
         clause = select.clause(name)

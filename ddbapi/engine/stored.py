@@ -22,6 +22,8 @@ from ddbapi.sql.dialect import quote_name
 
 # Our own names, and the functions without parentheses, which a column would hide.
 _RESERVED = ("ddb_", "current_", "localtime")
+# Where a write's chunks hold each item's JSON. No real path has a negative step.
+WHOLE_ITEM: Path = ("item", -1)
 _Column = tuple[Path, Form]
 
 

@@ -27,7 +27,9 @@ def to_chunk(batch: pa.RecordBatch) -> Chunk:
 def replay(spool: Spool) -> Rows:
     def batches() -> Iterator[pa.RecordBatch]:
         for chunk in spool.chunks():
-            arrays = [tags[""] for tags in chunk.arrays.values()] or [pa.nulls(chunk.size)]
+            arrays = [a for tags in chunk.arrays.values() for a in tags.values()] or [
+                pa.nulls(chunk.size)
+            ]
             yield pa.record_batch(arrays, names=[""] * len(arrays))
 
     return batches

@@ -27,11 +27,14 @@ def type_name(duckdb_type: Any) -> str:
     return str(duckdb_type).replace(DOCUMENT_TYPE, "JSON").replace('"NULL"', "VARCHAR")
 
 
-def python_values(array: pa.Array, duckdb_type: Any) -> list[Any]:
+def python_values(array: pa.Array, duckdb_type: Any, document: _Convert | None = None) -> list[Any]:
+    """`document` reads a document's tagged JSON, if it is not to become dicts and lists."""
     kind = array.type
     values: list[Any]
     if kind == DOCUMENT:
         texts = array.flatten()[0].to_numpy(zero_copy_only=False).tolist()
+        if document:
+            return [text and document(text) for text in texts]
         number = functools.cache(exact_number)
         return [text and to_python(parse_tagged(text), number) for text in texts]
     is_plain = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
@@ -48,7 +51,7 @@ def python_values(array: pa.Array, duckdb_type: Any) -> list[Any]:
             raise DataError(
                 f"A {type_name(duckdb_type)} does not fit Python's type: {error}"
             ) from error
-    convert = _converter(duckdb_type)
+    convert = _converter(duckdb_type, document or _document)
     return list(map(convert, values)) if convert else values
 
 
@@ -69,21 +72,25 @@ def _with_gaps(array: pa.Array, present: NDArray[Any]) -> NDArray[Any]:
     return values
 
 
-def _converter(duckdb_type: Any) -> _Convert | None:
+def _document(text: str) -> Any:
+    return to_python(parse_tagged(text))
+
+
+def _converter(duckdb_type: Any, document: _Convert) -> _Convert | None:
     """What turns Arrow's Python value into DuckDB's own, where they differ."""
     if isinstance(duckdb_type, str):
         return None
     kind = duckdb_type.id
     convert: _Convert | None = _SCALARS.get(kind)
     if str(duckdb_type) == DOCUMENT_TYPE:
-        return lambda value: value and to_python(parse_tagged(value["ddb_document"]))
-    if kind in ("list", "array") and (each := _converter(duckdb_type.children[0][1])):
+        return lambda value: value and document(value["ddb_document"])
+    if kind in ("list", "array") and (each := _converter(duckdb_type.children[0][1], document)):
         return lambda values: values and list(map(each, values))
     if kind == "map":
-        key, member = (_converter(child) or _same for _, child in duckdb_type.children)
+        key, member = (_converter(child, document) or _same for _, child in duckdb_type.children)
         return lambda pairs: None if pairs is None else {key(k): member(v) for k, v in pairs}
     if kind == "struct":
-        members = [_converter(child) or _same for _, child in duckdb_type.children]
+        members = [_converter(child, document) or _same for _, child in duckdb_type.children]
         if any(member is not _same for member in members):
             return lambda value: (
                 value

@@ -32,7 +32,7 @@ def may_answer_directly(plan: Plan, access: Access) -> bool:
         return False
     assert isinstance(select, Select)
     (table,) = plan.tables.values()
-    if len(access.settled) != len(table.stage.conjuncts):
+    if not access.settled or len(access.settled) != len(table.stage.conjuncts):
         return False
     if select.clause("order") and not access.in_order:
         return False

@@ -36,7 +36,7 @@ from ddbapi.s3.formats.files import check_storage, choose_codec
 from ddbapi.s3.stores import normalize_location
 from ddbapi.s3.writing import write_table
 from ddbapi.sql import commands
-from ddbapi.sql.statements import SelectStatement
+from ddbapi.sql.selects import SelectStatement
 
 
 def insert(run: Run, command: commands.Insert) -> int:
@@ -78,9 +78,9 @@ def insert_directory(run: Run, command: commands.InsertDirectory) -> int:
     return write_files(run, table, result, overwrite=True)
 
 
-def query_result(run: Run, text: str, writes_to: str | None = None) -> Result:
+def query_result(run: Run, text: str, writes_to: str = "") -> Result:
     tree = run.bind(SelectStatement(text, run.dialect))
-    return run_select(run, tree, for_insert=True, writes_to=writes_to)
+    return run_select(run, tree, writes_to=writes_to)
 
 
 def columns_of(result: Result) -> tuple[Column, ...]:
@@ -117,16 +117,14 @@ def write_files(
 def _put(run: Run, declared: MappedTable, command: commands.Insert) -> int:
     if command.partition:
         raise ProgrammingError(f"{command.name} is a DynamoDB table, and has no partitions.")
-    if not command.overwrite and run.dialect != "hive":
-        raise NotSupportedError(
-            "INSERT INTO cannot yet check that keys are new. INSERT OVERWRITE puts the rows, "
-            "replacing items that have the same key and deleting nothing."
-        )
     table = find_table(run.gateway, mapping_of(declared).table_name or "")
     result = query_result(run, command.query, writes_to=table.name)
     limit = limit_for(run.requests, "write", table, None, {**run.settings, **declared.properties})
     batches = _conformed(result, declared.columns, command.column_names)
-    return put_rows(run.gateway, table, declared, batches, limit)
+    try:
+        return put_rows(run.gateway, table, declared, batches, limit)
+    finally:
+        run.state.note_written(table.name)
 
 
 def _conformed(

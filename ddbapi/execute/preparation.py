@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ddbapi.dynamodb.expressions import fit_filter
+from ddbapi.dynamodb.items import key_values
 from ddbapi.dynamodb.metadata import find_table
 from ddbapi.execute.run import Run
 from ddbapi.execute.samples import sample_of
 from ddbapi.model.predicates import ALWAYS, Predicate
+from ddbapi.model.reads import Read
 from ddbapi.model.tables import NO_SAMPLE
 from ddbapi.plan.access import Access, choose_access, segment_count
 from ddbapi.plan.plan import Plan, TablePlan, make_plan
@@ -25,7 +27,7 @@ def prepare(run: Run, tree: QueryTree) -> tuple[Plan, dict[TableUse, Access]]:
         ((use, table_plan),) = plan.tables.items()
         access = access_for(run, plan, table_plan)
         read = access.read
-        by_table_key = not (read.index or read.segments or read.is_empty)
+        by_table_key = use in run.supplied or not (read.index or read.segments or read.is_empty)
         if by_table_key and not plan.has_guessed and not (read.ranges and table_plan.needs.late):
             return plan, {use: access}
     plan = make_plan(tree, tables, tuple(sample_of(run, table) for table in tables))
@@ -37,10 +39,30 @@ def access_for(
 ) -> Access:
     constants = functools.partial(run.constant, plan.tree)
     counted = run.gateway.account.item_counts.peek((table.table.name, table.table.identity))
-    access = choose_access(table, constants, run.options, fed, may_fetch=may_fetch)
+    if table.use in run.supplied:
+        return Access(Read(table.table))
+    if table.is_target and run.only_keys is not None:
+        keys = tuple(map(key_values, run.only_keys))
+        return Access(Read(table.table, keys=keys, consistent=True))
+    options = run.options
+    if table.is_target or run.state.has_just_written(table.table.name):
+        if not (table.index and table.index.is_global):
+            options = replace(options, consistent_read=True)
+    access = choose_access(table, constants, options, fed, may_fetch=may_fetch)
+    if run.pending_on(table.table):
+        access = _for_overlay(access, table)
     if access.read.segments:
         access.read = replace(access.read, segments=segment_count(table, access, counted))
     if access.read.filter != ALWAYS:
         fitted = fit_filter(access.read.filter, table.table.keys.by_name)
         access.read = replace(access.read, filter=fitted)
     return access
+
+
+def _for_overlay(access: Access, table: TablePlan) -> Access:
+    """Pending writes replace some items, so those must be known by key, and nothing is settled."""
+    paths = access.read.paths
+    if paths is not None:
+        keys = ((name,) for name in table.table.keys.by_name)
+        paths = tuple(dict.fromkeys([*table.needs.paths, *paths, *keys]))
+    return Access(replace(access.read, paths=paths), passed_over=access.passed_over)

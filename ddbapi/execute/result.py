@@ -9,7 +9,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from ddbapi.engine.values import Kind, Value
 from ddbapi.execute.conversion import public_array, python_values, to_dataframe
+from ddbapi.model.types import Role
 
 Row = tuple[Any, ...]
 _ROWS_AT_ONCE = 4096
@@ -18,7 +20,20 @@ _ROWS_AT_ONCE = 4096
 class Result:
     """Rows are made from Arrow a block at a time, as they are asked for."""
 
+    # For writes.
     floats = False  # whether its columns come from an undeclared table's `*`
+    values: Sequence[Value] = ()  # what is known of each column
+    attributes_read: set[str]  # by the statement, of the table that it changes
+
+    @property
+    def has_stored_types(self) -> bool:
+        """Whether a column holds values that only DynamoDB's own types describe."""
+        return any(
+            bool(value.origins)
+            or value.role is Role.MIXED
+            or (value.is_stored and value.kind is Kind.LIST)
+            for value in self.values
+        )
 
     def __init__(
         self,
@@ -32,7 +47,7 @@ class Result:
         self.type_names = type_names
         self.size: int | None = None  # known once the last batch has been seen
         self.position = 0
-        self._duckdb_types = duckdb_types
+        self.duckdb_types = duckdb_types
         self._schema = schema
         self._source = batches
         self._seen = 0
@@ -63,7 +78,7 @@ class Result:
                 found += [self._rows.popleft() for _ in range(wanted)]
             else:
                 block = batch.slice(self._skip, max(wanted, _ROWS_AT_ONCE))
-                rows = zip(*map(python_values, block.columns, self._duckdb_types), strict=True)
+                rows = zip(*map(python_values, block.columns, self.duckdb_types), strict=True)
                 found += itertools.islice(rows, wanted)
                 self._rows = deque(rows)
             self._skip += wanted
@@ -83,7 +98,7 @@ class Result:
 
     def dataframe(self) -> Any:
         table = pa.Table.from_batches(iter(self.raw_batch, None), self._raw_schema())
-        return to_dataframe(table.rename_columns(list(self.names)), self._duckdb_types)
+        return to_dataframe(table.rename_columns(list(self.names)), self.duckdb_types)
 
     def _raw_schema(self) -> pa.Schema:
         return self._schema
@@ -113,7 +128,7 @@ class SmallResult(Result):
         to_arrow: Callable[[], list[pa.Array]],
     ) -> None:
         self.names = names
-        self.type_names = self._duckdb_types = list(type_names)
+        self.type_names = self.duckdb_types = list(type_names)
         self.size = len(rows)
         self.position = 0
         self._ready = rows

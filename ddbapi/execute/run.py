@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import threading
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -23,6 +23,7 @@ from ddbapi.engine.values import NOT_CONSTANT
 from ddbapi.errors import DatabaseError, OperationalError, ProgrammingError
 from ddbapi.execute.conversion import python_values
 from ddbapi.model.definitions import DEFAULT_DATABASE, Definition, MappedTable, Name
+from ddbapi.model.parameters import plain_value
 from ddbapi.model.reads import Read
 from ddbapi.model.stats import Stats
 from ddbapi.model.tables import Table
@@ -31,9 +32,10 @@ from ddbapi.sql.dialect import Node
 from ddbapi.sql.names import Names
 from ddbapi.sql.operators import bare
 from ddbapi.sql.parameters import Parameters
-from ddbapi.sql.statements import SelectStatement
-from ddbapi.sql.tree import QueryTree
+from ddbapi.sql.selects import SelectStatement
+from ddbapi.sql.tree import QueryTree, TableUse
 from ddbapi.state import ConnectionState
+from ddbapi.writes.pending import Pending
 
 # Types whose Python values say exactly what DuckDB computed.
 _FAITHFUL_TYPES = (
@@ -54,6 +56,12 @@ class Run:
         self.stats = stats
         self.stopped = threading.Event()  # tells the requests in flight to end
         self.given: Parameters | None = None
+        self.overlays = state.overlays()  # uncommitted writes, the latest first
+        # While a write works out its changes: items to use instead of reading, the only keys to
+        # look at, and columns that it names, which need not exist yet.
+        self.supplied: Mapping[TableUse, Sequence[bytes]] = {}
+        self.only_keys: Collection[bytes] | None = None
+        self.assumed_columns: Collection[str] = ()
         self._parameters: Mapping[str, Any] = {}
         self._cancelled = False
         self._failure: BaseException | None = None
@@ -104,8 +112,15 @@ class Run:
 
     def bind(self, statement: SelectStatement) -> QueryTree:
         """Give a query the caller's parameters and the catalog's definitions."""
-        self._parameters = statement.placeholders.bind(self.given)
+        self.use_parameters(statement.placeholders.bind(self.given))
         return statement.tree(self.define)
+
+    def use_parameters(self, given: Mapping[str, Any]) -> None:
+        self._parameters = {name: plain_value(value) for name, value in given.items()}
+        self._constants.clear()
+
+    def pending_on(self, table: Table) -> list[Pending]:
+        return [pending for pending in self.overlays if pending.keys(table.name)]
 
     def limit_reads(self, read: Read, declared: MappedTable | None) -> None:
         settings = {**self.settings, **declared.properties} if declared else self.settings

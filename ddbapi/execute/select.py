@@ -34,14 +34,17 @@ _checked: weakref.WeakSet[Plan] = weakref.WeakSet()
 
 
 def run_select(
-    run: Run, tree: QueryTree, *, for_insert: bool = False, writes_to: str | None = None
+    run: Run, tree: QueryTree, *, writes_to: str | None = None, exact: bool = False
 ) -> Result:
-    """The DynamoDB table `writes_to` is read to its end before the first row is given."""
+    """For a write, `writes_to` is the DynamoDB table to finish reading before the first row, or "".
+
+    With `exact`, arithmetic does not round, and hidden columns tell mixed values' types.
+    """
     plan, accesses = prepare(run, tree)
     first = None
     if (
         len(accesses) == 1
-        and not for_insert
+        and writes_to is None
         and may_answer_directly(plan, access := accesses[tree.uses[0]])
     ):
         split, *others = splits_of(access.read)
@@ -57,7 +60,8 @@ def run_select(
     names = tables.names()
     _check_guesses(plan, names)
     translator = Translator(names, tables.workspace)
-    relation = translator.query(tree.root)
+    translator.writes = exact
+    relation = translator.query(tree.root, companions=exact)
     outputs = names.outputs(tree.root)
     types, schema, batches = run.session().stream(translator.runnable(relation.sql))
     type_names = list(map(type_name, types))
@@ -75,6 +79,10 @@ def run_select(
     batches = _with_nulls(batches, empty, schema) if empty else batches
     result = Result([output.name for output in outputs], type_names, types, schema, batches)
     result.floats = any(output.floats for output in outputs)
+    result.values = relation.columns
+    if tree.target:
+        needs = plan.tables[tree.target].needs
+        result.attributes_read = {str(path[0]) for path in needs.paths} | needs.late
     result.look_ahead(2)
     return result
 

@@ -2,32 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ddbapi.aws.failures import TableMismatch
 from ddbapi.dynamodb.metadata import find_table
 from ddbapi.errors import ProgrammingError
-from ddbapi.execute import definitions, inserts, partitions, showing
+from ddbapi.execute import (
+    ddl_backups,
+    ddl_indexes,
+    definitions,
+    inserts,
+    partitions,
+    showing,
+    transactions,
+)
 from ddbapi.execute.explain import explain
 from ddbapi.execute.result import Result
 from ddbapi.execute.run import Run
 from ddbapi.execute.select import run_select
 from ddbapi.execute.settings import set_or_show, use
-from ddbapi.sql import commands, statements
+from ddbapi.model.definitions import FileTable
+from ddbapi.sql import commands, dml, statements
+from ddbapi.sql.command_parser import parse_command
 from ddbapi.sql.parameters import Parameters, Placeholders
+from ddbapi.sql.selects import SelectStatement
 
 # A result, or the number of rows written, or neither.
 Outcome = Result | int | None
 _Handlers = dict[type, Callable[[Run, Any], Outcome]]
 
 _READING: _Handlers = {
+    statements.Control: transactions.control,
     commands.Set: set_or_show,
     commands.Use: use,
     commands.ShowTables: showing.show_tables,
     commands.ShowDatabases: showing.show_databases,
     commands.ShowPartitions: partitions.show,
     commands.ShowCreate: showing.show_create,
+    commands.ShowIndexes: ddl_indexes.show_indexes,
+    commands.ShowBackups: ddl_backups.show_backups,
     statements.DescribeTable: showing.describe_table,
 }
 _WRITING: _Handlers = {
@@ -36,6 +50,11 @@ _WRITING: _Handlers = {
     commands.CreateView: definitions.create_view,
     commands.Drop: definitions.drop,
     commands.SetProperties: definitions.set_properties,
+    commands.CreateIndex: ddl_indexes.create_index,
+    commands.DropIndex: ddl_indexes.drop_index,
+    commands.BackupTable: ddl_backups.backup_table,
+    commands.RestoreTable: ddl_backups.restore_table,
+    commands.DropBackup: ddl_backups.drop_backup,
     commands.Analyze: definitions.analyze_table,
     commands.AddPartitions: partitions.add,
     commands.DropPartitions: partitions.drop,
@@ -45,10 +64,29 @@ _WRITING: _Handlers = {
 }
 
 
-def execute(run: Run, text: str, parameters: Parameters | None) -> Outcome:
+def execute(run: Run, text: str, every_parameters: Iterable[Parameters | None]) -> Outcome:
+    """With several sets of parameters, a write to DynamoDB is still one statement."""
     statement = statements.parse(text, run.dialect)
+    if isinstance(statement, dml.Insert) and isinstance(run.define(statement.name), FileTable):
+        statement = parse_command(text, run.dialect) or statement
+    if run.options.read_only and (isinstance(statement, dml.Write) or type(statement) in _WRITING):
+        raise ProgrammingError("The connection is read_only, and this statement would write.")
+    if isinstance(statement, dml.Write):
+        given = list(map(statement.placeholders.bind, every_parameters))
+        return transactions.write(run, statement, given)
+    outcome: Outcome = None
+    for parameters in every_parameters:
+        written = outcome if isinstance(outcome, int) else 0
+        outcome = _execute_once(run, statement, parameters)
+        outcome = outcome + written if isinstance(outcome, int) else outcome
+    return outcome
+
+
+def _execute_once(
+    run: Run, statement: statements.Statement, parameters: Parameters | None
+) -> Outcome:
     run.given = parameters
-    if isinstance(statement, statements.SelectStatement):
+    if isinstance(statement, SelectStatement):
         return _on_fresh_tables(run, statement, run_select)
     if isinstance(statement, statements.Explain):
         return _on_fresh_tables(run, statement.query, explain)
@@ -57,13 +95,13 @@ def execute(run: Run, text: str, parameters: Parameters | None) -> Outcome:
     if getattr(statement, "query", None) is None:
         Placeholders().bind(parameters)
     kind = type(statement)
-    if kind in _WRITING and run.options.read_only:
-        raise ProgrammingError("The connection is read_only, and this statement would write.")
+    if kind in _WRITING and (name := getattr(statement, "name", None)):
+        transactions.refuse_if_pending(run, name)
     return (_READING | _WRITING)[kind](run, statement)
 
 
 def _on_fresh_tables(
-    run: Run, statement: statements.SelectStatement, work: Callable[[Run, Any], Result]
+    run: Run, statement: SelectStatement, work: Callable[[Run, Any], Result]
 ) -> Result:
     """A table may have been replaced, or have lost an index, since it was described."""
     tree = run.bind(statement)

@@ -16,15 +16,17 @@ from ddbapi.dynamodb.pages import Page
 from ddbapi.dynamodb.splits import Outcome, splits_of
 from ddbapi.engine.queries import Translator
 from ddbapi.engine.spool import Order, Spool
-from ddbapi.engine.stored import StoredTable
+from ddbapi.engine.stored import WHOLE_ITEM, StoredTable
 from ddbapi.engine.streamed import Rows, StreamedTable, replay, to_chunk
 from ddbapi.execute.files import stream_files
 from ddbapi.execute.lookups import feed_predicate
+from ddbapi.execute.overlay import pages_of, pending_items, without_pending
 from ddbapi.execute.pipes import Put, piped
 from ddbapi.execute.preparation import access_for
 from ddbapi.execute.reading import Job, read_fully, read_until
 from ddbapi.execute.run import Run
 from ddbapi.execute.samples import sample_of
+from ddbapi.model.definitions import Column
 from ddbapi.model.paths import Path
 from ddbapi.model.predicates import Predicate, any_of
 from ddbapi.model.reads import Read
@@ -88,6 +90,8 @@ class Tables:
         for name in needs.mentioned - names:
             alike = [other for other in known if other.lower() == name.lower()]
             names.update([name] if name in known else alike)
+            if name in self._run.assumed_columns and name.lower() not in map(str.lower, names):
+                names.add(name)
         return table.in_column_order(names)
 
     def _with_lookups(self, use: TableUse, unread: dict[TableUse, Access]) -> Access:
@@ -110,7 +114,10 @@ class Tables:
             self._run.limit_reads(read, use.declared)
             if read.paths == ():
                 self.workspace.settled.update(map(id, access.settled))
-            is_plain = not access.stop and not read.fetches
+            is_amended = use in self._run.supplied or self._run.pending_on(read.table)
+            is_plain = not (
+                access.stop or read.fetches or is_amended or use is self._plan.tree.target
+            )
             if use.declared and is_plain and read.table.name != self._writes_to:
                 self._stream(self._plan.tables[use], read)
             else:
@@ -143,10 +150,22 @@ class Tables:
         else:
             decoder = self._open_decoder(plans, read, spool)
 
+        def keep(order: Order, page: Page) -> None:
+            if not page.size:
+                return
+            chunk = to_chunk(typed.decode(page)) if plan.use.declared else decoder.decode(page)
+            if plan.is_target:
+                chunk.arrays[WHOLE_ITEM] = {"M": page.item_json()}
+            spool.add(order, chunk)
+
+        supplied = self._run.supplied.get(plan.use)
+        overlays = [] if supplied is not None or read.is_empty else self._run.pending_on(plan.table)
+        added = pending_items(read, plan.index, overlays) if supplied is None else supplied
+        for number, page in enumerate(pages_of(added)):
+            keep((-1, number), page)
+
         def take(order: Order, page: Page) -> bool:
-            spool.add(
-                order, to_chunk(typed.decode(page)) if plan.use.declared else decoder.decode(page)
-            )
+            keep(order, without_pending(page, plan.table, overlays) if overlays else page)
             return True
 
         quota = access.stop.rows if access.stop and access.stop.per_range else None
@@ -178,7 +197,11 @@ class Tables:
         )
 
     def _add_stream(self, plan: TablePlan, read: Read, rows: Rows) -> None:
-        stream = StreamedTable(next(self._views), plan.use.columns or (), _wanted(plan, read), rows)
+        columns, wanted = [*(plan.use.columns or ())], _wanted(plan, read)
+        if plan.is_target:
+            wanted.append(len(columns))
+            columns.append(Column("ddb_item", pa.string()))
+        stream = StreamedTable(next(self._views), columns, wanted, rows)
         self.workspace.streams[plan.use] = stream
 
     def _stream(self, plan: TablePlan, read: Read) -> None:

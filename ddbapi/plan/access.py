@@ -211,6 +211,8 @@ def _objection(
     if keys is None and (lacking or fetches or not smaller):
         names = ", ".join(show_name(key.name) for key in index.keys.partition)
         return f"no condition gives the values of its partition key ({names})"
+    if plan.is_target:
+        return "rows are changed by what the table itself holds"
     if not index.ready:
         return "it is not ready"
     if index.is_global and options.consistent_read:
@@ -254,7 +256,7 @@ def _merit(plan: TablePlan, index: Index | None, keys: KeyPlan | None) -> tuple[
 
 def _paths(plan: TablePlan, read: Read, settled: Sequence[Node]) -> tuple[Path, ...] | None:
     needs = plan.needs
-    if needs.everything:
+    if needs.everything or plan.is_target:
         return None
     # In a join the SQL must still check them, as an outer join brings rows that were never read.
     is_alone = plan.use.select.tables is plan.use

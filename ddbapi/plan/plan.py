@@ -31,6 +31,7 @@ class TablePlan:
     stage: Stage
     limit: Limit | None
     feeds: tuple[Feed, ...]
+    is_target: bool
     result_limit: Node | None  # the whole statement's: with LIMIT 0, tools ask only for columns
 
 
@@ -73,6 +74,7 @@ def make_plan(tree: QueryTree, tables: tuple[Table, ...], samples: tuple[Sample,
             stage,
             find_limit(use, names),
             find_feeds(use, stage, names),
+            use is tree.target,
             result_limit if result_limit and is_constant(result_limit) else None,
         )
     files = [_file_plan(use, names) for use in tree.file_uses]

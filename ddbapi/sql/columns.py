@@ -187,7 +187,7 @@ class Columns:
                 raise ProgrammingError("The sides of the NATURAL JOIN have no column in common.")
         found = [(self.pick(name, [join.left]), self.pick(name, [join.right])) for name in names]
         pairs = self._pairs[join] = [(a, b) for a, b in found if a and b]
-        if join.hides_right:
+        if join.hides_right or getattr(join.right, "needs_qualifying", False):
             return left
         shown = {a: b if join.kind == "RIGHT" else a for a, b in pairs}
         if join.kind == "FULL":

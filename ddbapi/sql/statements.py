@@ -2,71 +2,35 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import re
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from sqlglot import exp
 
-from ddbapi.errors import NotSupportedError, ProgrammingError
-from ddbapi.model.definitions import Definition, Name, View
+from ddbapi.errors import ProgrammingError
+from ddbapi.model.definitions import Name
 from ddbapi.sql.command_parser import check_quotes, parse_command
 from ddbapi.sql.commands import Command
-from ddbapi.sql.dialect import Node
-from ddbapi.sql.functions import FORBIDDEN, INTERNAL_PREFIX, call_name
-from ddbapi.sql.hive.reader import from_hive
-from ddbapi.sql.normalize import normalize
-from ddbapi.sql.parameters import find_placeholders
-from ddbapi.sql.structure import build_tree, table_name
-from ddbapi.sql.tokens import to_tree, tokenize, word
-from ddbapi.sql.tree import QueryTree
+from ddbapi.sql.dml import Write, read_write
+from ddbapi.sql.selects import SelectStatement, checked
+from ddbapi.sql.structure import table_name
+from ddbapi.sql.tokens import to_tree, tokenize
 
 _CACHED_LENGTH = 20_000
 _SHALLOW_LENGTH = 200
 _RECURSION_LIMIT = 5000
-_OTHER_STATEMENTS = re.compile(
-    "ALTER|ANALYZE|ATTACH|BEGIN|CALL|CHECKPOINT|COMMIT|COPY|CREATE|DELETE|DETACH|DROP|EXECUTE"
-    "|EXPORT|FORCE|IMPORT|INSERT|INSTALL|LOAD|MERGE|PIVOT|PRAGMA|PREPARE|RESET|ROLLBACK|SET|SHOW"
-    "|SUMMARIZE|TRUNCATE|UNPIVOT|UPDATE|USE|VACUUM"
-)
-_QUERY_STARTS = ("SELECT", "WITH", "FROM", "VALUES", "(")
 _GAP = r"(?:\s|--[^\n]*\n|/\*(?:[^*]|\*(?!/))*\*/)*"
+_WRITE = re.compile(rf"{_GAP}(INSERT|UPDATE|DELETE|WITH)\b", re.IGNORECASE)
+_WRITE_WORD = re.compile(r"\b(INSERT|UPDATE|DELETE)\b", re.IGNORECASE)
+_HIVES_INSERT = re.compile(r"\bINSERT\s+OVERWRITE\b|\bPARTITION\s*\(", re.IGNORECASE)
 _PREFIX = re.compile(
     rf"{_GAP}(?:(EXPLAIN)|DESC(?:RIBE)?(?:\s+(?:TABLE|FORMATTED|EXTENDED)(?=\s+\S))?)\b"
     rf"{_GAP}(?=((?:SELECT|WITH|FROM|VALUES)\b|\()?)",
     re.IGNORECASE,
 )
-
-
-class SelectStatement:
-    def __init__(self, text: str, dialect: str) -> None:
-        self._text = from_hive(text) if dialect == "hive" else text
-        node = _query_node(self._text)
-        self.placeholders = find_placeholders(node)
-        self._unused = [node]  # building a tree changes the node, so each needs its own
-        self._built: tuple[dict[Name, Definition | None], QueryTree] | None = None
-
-    def tree(self, define: Callable[[Name], Definition | None]) -> QueryTree:
-        """The same tree as before, so long as its names still have the same definitions."""
-        built = self._built
-        if built and all(define(name) == known for name, known in built[0].items()):
-            return built[1]
-        asked: dict[Name, Definition | None] = {}
-
-        def define_once(name: Name) -> Definition | None:
-            if name not in asked:
-                asked[name] = define(name)
-            return asked[name]
-
-        try:
-            node = self._unused.pop()
-        except IndexError:
-            node = _query_node(self._text)
-        tree = build_tree(node, define_once, _view_node)
-        self._built = asked, tree
-        return tree
 
 
 @dataclass(frozen=True)
@@ -84,7 +48,13 @@ class DescribeTable:
     name: Name
 
 
-Statement = SelectStatement | Explain | DescribeQuery | DescribeTable | Command
+class Control(enum.Enum):
+    BEGIN = r"BEGIN(\s+(TRANSACTION|WORK))?|START\s+TRANSACTION"
+    COMMIT = r"(COMMIT|END)(\s+(TRANSACTION|WORK))?"
+    ROLLBACK = r"(ROLLBACK|ABORT)(\s+(TRANSACTION|WORK))?"
+
+
+Statement = SelectStatement | Explain | DescribeQuery | DescribeTable | Command | Write | Control
 
 
 def parse(text: str, dialect: str) -> Statement:
@@ -99,6 +69,11 @@ def _parse(text: str, dialect: str) -> Statement:
         raise ProgrammingError(f"Character {error.start + 1} is not valid Unicode.") from error
     if len(text) > _SHALLOW_LENGTH and sys.getrecursionlimit() < _RECURSION_LIMIT:
         sys.setrecursionlimit(_RECURSION_LIMIT)  # the parser takes some 25 frames for each level
+    for control in Control:
+        if re.fullmatch(rf"{_GAP}(?:{control.value}){_GAP};?{_GAP}(--.*)?", text, re.IGNORECASE):
+            return control
+    if dialect != "hive" and (write := _write(text)):
+        return write
     if command := parse_command(text, dialect):
         return command
     check_quotes(text, dialect)
@@ -113,29 +88,24 @@ def _parse(text: str, dialect: str) -> Statement:
     return DescribeTable(table_name(to_tree(tokenize(rest), rest, exp.Table)))
 
 
+def _write(text: str) -> Write | None:
+    """None for a query, and for the forms of INSERT that only Hive has."""
+    start = _WRITE.match(text)
+    if start is None or (start[1].upper() == "WITH" and not _WRITE_WORD.search(text)):
+        return None
+    check_quotes(text, "duckdb")
+    is_hives = _HIVES_INSERT.search(text)
+    try:
+        node = to_tree(tokenize(text), text)
+    except ProgrammingError:
+        if is_hives:
+            return None
+        raise
+    if isinstance(node, exp.Query) or node.args.get("overwrite"):
+        return None
+    if isinstance(node, exp.Insert) and node.this.find(exp.Partition):
+        return None
+    return read_write(checked(node))
+
+
 _parse_cached = functools.lru_cache(maxsize=512)(_parse)
-
-
-def _view_node(view: View) -> Node:
-    node = _query_node(from_hive(view.sql) if view.dialect == "hive" else view.sql)
-    if node.find(exp.Placeholder):
-        raise ProgrammingError("A view cannot have placeholders.")
-    return node
-
-
-def _query_node(text: str) -> Node:
-    tokens = tokenize(text)
-    first = word(tokens, 0)
-    if _OTHER_STATEMENTS.fullmatch(first):
-        raise NotSupportedError(f"This {first} statement is not supported here.")
-    if first not in _QUERY_STARTS:
-        raise ProgrammingError(f'Syntax error at "{tokens[0].text}": no statement starts so.')
-    node = to_tree(tokens, text)
-    for call in node.find_all(exp.Anonymous):
-        name = call_name(call)
-        if name in FORBIDDEN or name.startswith((INTERNAL_PREFIX, "__internal")):
-            raise NotSupportedError(f"The function {name} is not available.")
-        if name == "begins_with":  # DynamoDB's name for it
-            call.set("this", "starts_with")
-    normalize(node)
-    return node

@@ -91,7 +91,7 @@ def undeclared_name(name: Name) -> str:
     return name.table
 
 
-def _allow_only(node: Node, *clauses: str) -> None:
+def allow_only(node: Node, *clauses: str) -> None:
     for name, value in node.args.items():
         if value and name not in clauses:
             clause = _CLAUSE_NAMES.get(name, name.strip("_").upper())
@@ -153,7 +153,7 @@ class _Builder:
         elif isinstance(node, exp.SetOperation):
             query = self._set_operation(node, outer, ctes)
         else:
-            _allow_only(node, "this", "with_", "alias", "joins")
+            allow_only(node, "this", "with_", "alias", "joins")
             query = self.query(node.this, outer, ctes)
         query.ctes[:0] = own
         return query
@@ -161,10 +161,10 @@ class _Builder:
     def _ctes(self, node: Node | None, outer: Scope | None, ctes: _Ctes) -> tuple[list[Cte], _Ctes]:
         if node is None:
             return [], ctes
-        _allow_only(node, "expressions", "recursive")
+        allow_only(node, "expressions", "recursive")
         own: dict[str, Cte] = {}
         for definition in node.expressions:
-            _allow_only(definition, "this", "alias", "materialized")
+            allow_only(definition, "this", "alias", "materialized")
             cte = Cte(*_alias_of(definition))
             if cte.name.lower() in own:
                 raise ProgrammingError(f"Two CTEs are named {cte.name}.")
@@ -183,7 +183,7 @@ class _Builder:
     def _set_operation(
         self, node: Node, outer: Scope | None, ctes: _Ctes, right_ctes: _Ctes | None = None
     ) -> Query:
-        _allow_only(node, "this", "expression", "distinct", "by_name", "with_", *_RESULT_CLAUSES)
+        allow_only(node, "this", "expression", "distinct", "by_name", "with_", *_RESULT_CLAUSES)
         left = self.query(node.this, outer, ctes)
         right = self.query(node.expression, outer, right_ctes or ctes)
         flags = bool(node.args.get("distinct")), bool(node.args.get("by_name"))
@@ -197,7 +197,7 @@ class _Builder:
         return _combine(SetOperation(node.key.upper(), *flags, left, right))
 
     def _select(self, node: exp.Select, outer: Scope | None, ctes: _Ctes) -> Select:
-        _allow_only(node, *_SELECT_CLAUSES)
+        allow_only(node, *_SELECT_CLAUSES)
         if not node.expressions:
             raise ProgrammingError("Syntax error: SELECT needs something to select.")
         select = Select(node, outer)
@@ -226,7 +226,7 @@ class _Builder:
         for name in ("limit", "offset"):
             self._scan(select.clause(name), Scope(select, (), outer), ctes)
         if group := select.clause("group"):
-            _allow_only(group, "expressions", "grouping_sets", "cube", "rollup", "all")
+            allow_only(group, "expressions", "grouping_sets", "cube", "rollup", "all")
         return select
 
     def _joined(
@@ -236,7 +236,7 @@ class _Builder:
         listed: list[From] = []
         current = self._source(first, select, before, ctes)
         for node in joins:
-            _allow_only(node, "this", "on", "using", "side", "kind", "method")
+            allow_only(node, "this", "on", "using", "side", "kind", "method")
             kind = _join_kind(node)
             inner = node.this.args.get("joins") or []
             right = self._joined(node.this, inner, select, (*before, *listed, current), ctes)
@@ -259,7 +259,7 @@ class _Builder:
         alias, columns = _alias_of(node)
         lateral = isinstance(node, exp.Lateral)
         if lateral:
-            _allow_only(node, "this", "alias", "joins", "ordinality")
+            allow_only(node, "this", "alias", "joins", "ordinality")
             if node.args.get("ordinality"):
                 node.this.set("offset", True)
             node = node.this
@@ -269,14 +269,14 @@ class _Builder:
         if isinstance(node, exp.Subquery):
             if isinstance(node.this, exp.Table) or node.this.args.get("joins"):
                 if not isinstance(node.this, exp.Select):
-                    _allow_only(node, "this", "joins")
+                    allow_only(node, "this", "joins")
                     joins = node.this.args.get("joins") or []
                     return self._joined(node.this, joins, select, before, ctes)
             # Without LATERAL, a bare name never means a neighbour's column: it may be a rare one.
             query = self.query(node, replace(scope, qualified_only=not lateral), ctes)
             return Derived(alias, columns, select, query)
         if isinstance(node, exp.Table):
-            _allow_only(node, "this", "db", "catalog", "alias", "joins")
+            allow_only(node, "this", "db", "catalog", "alias", "joins")
             if call_name(node.this) == "table_index":
                 table, index = _index_names(node.this)
                 return TableUse(alias or table, columns, select, table, index)

@@ -84,6 +84,7 @@ class TableUse(Use):
 
     index: str | None = None
     declared: MappedTable | None = None
+    needs_qualifying: bool = False  # as `excluded` does in ON CONFLICT
 
     @property
     def columns(self) -> tuple[Column, ...] | None:
@@ -178,6 +179,7 @@ class QueryTree:
     variables: dict[int, Node] = field(default_factory=dict)  # a name, to its lambda's parameter
     uses: list[TableUse] = field(default_factory=list)
     file_uses: list[FileUse] = field(default_factory=list)
+    target: TableUse | None = None  # of a write: each row ends with its whole item
 
 
 def selects_in(query: Query) -> list[Select]:

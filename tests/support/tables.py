@@ -3,7 +3,7 @@
 import uuid
 from contextlib import suppress
 
-from boto3.dynamodb.types import TypeSerializer
+from boto3.dynamodb.types import TypeDeserializer, TypeSerializer
 
 _POLL = {"Delay": 0.005, "MaxAttempts": 2000}
 
@@ -93,3 +93,18 @@ def _index(name, key, spec):
 
 def _type_of(attribute, items):
     return next((tag for item in items for tag in item.get(attribute, ())), "S")
+
+
+class _Deserializer(TypeDeserializer):
+    def _deserialize_b(self, value):
+        return value
+
+
+def stored(client, table):
+    """A table's items as plain Python values, in the order of their keys."""
+    keys = [
+        key["AttributeName"] for key in client.describe_table(TableName=table)["Table"]["KeySchema"]
+    ]
+    pages = client.get_paginator("scan").paginate(TableName=table)
+    items = [_Deserializer().deserialize({"M": item}) for page in pages for item in page["Items"]]
+    return sorted(items, key=lambda item: [item[name] for name in keys])

@@ -1,0 +1,169 @@
+"""Guarded writes, by TransactWriteItems.
+
+Even a single guarded write goes this way, at twice the capacity: only a transaction has a token,
+and without one a retry after a lost reply would find its own write and report a conflict.
+"""
+
+from __future__ import annotations
+
+import math
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+from botocore.exceptions import ClientError
+
+from ddbapi.aws import failures
+from ddbapi.aws.requests import Action
+from ddbapi.dynamodb.gateway import Gateway, Reply, checked_body
+from ddbapi.dynamodb.items import decode_item, encode_item, item_size, show_key
+from ddbapi.dynamodb.throughput import Limit
+from ddbapi.errors import DataError, Error, IntegrityError, OperationalError
+from ddbapi.model.changes import Change
+from ddbapi.model.tables import Table
+from ddbapi.model.values import Tagged
+
+MAX_ITEMS = 100
+MAX_BYTES = 4 * 1024 * 1024
+_PASSING_REASONS = {
+    "None",
+    "TransactionConflict",
+    "ThrottlingError",
+    "ProvisionedThroughputExceeded",
+}
+TableChange = tuple[Table, Change]
+
+
+class Conflict(OperationalError):
+    """An item changed after it was read. Nothing of its transaction was written."""
+
+
+class KeyExists(IntegrityError):
+    """An item appeared under a key that was to be new."""
+
+
+class OutcomeUnknown(OperationalError):
+    """No reply came to a write, so it may or may not have been applied."""
+
+
+def key_exists(table: Table, change: Change) -> KeyExists:
+    return KeyExists(
+        f"Row {change.row} cannot be inserted: {table.name} already has the key "
+        f"{show_key(change.key)}. Use INSERT OR REPLACE, or ON CONFLICT."
+    )
+
+
+def item_changed(table: Table, change: Change) -> Conflict:
+    return Conflict(
+        f"The item {show_key(change.key)} of {table.name} was changed or deleted after it was "
+        "read. Run the statements again."
+    )
+
+
+def size_in_transaction(change: Change) -> int:
+    """At most what DynamoDB counts towards a transaction's 4 MB."""
+    guards = {name: value for name, value in (change.guards or {}).items() if value}
+    size = len(change.item or change.key)
+    if size > 20_000:  # else even 100 fit, and the exact size is not worth computing
+        size = item_size(decode_item(change.item or change.key))
+    return size + item_size(guards)
+
+
+def transact(gateway: Gateway, changes: Sequence[TableChange], limits: Mapping[str, Limit]) -> None:
+    """Write all of the changes or none."""
+    request = {
+        "TransactItems": [_action(table, change) for table, change in changes],
+        "ClientRequestToken": str(uuid.uuid4()),
+        "ReturnConsumedCapacity": "TOTAL",
+    }
+    body, client = encode_item(request), gateway.account.client("dynamodb")
+    units = dict.fromkeys((table.name for table, _ in changes), 0.0)
+    for table, change in changes:
+        units[table.name] += 2 * math.ceil(len(change.item or change.key) / 1024)
+    settles = {name: limits[name](estimate) for name, estimate in units.items()}
+    unanswered = False
+
+    def attempt() -> Reply:
+        nonlocal unanswered
+        try:
+            response = client.transact_write_items(TransactItems=[], Body=body)
+            return msgspec.json.decode(checked_body(response), type=Reply)
+        except failures.AWS_FAILURES as error:
+            code = failures.error_code(error)
+            if isinstance(error, ClientError) and code == "TransactionCanceledException":
+                unanswered = False  # the same token would have been answered with success
+                raise _cancellation(error, changes) from error
+            if code == "TransactionInProgressException":
+                raise failures.Unprocessed("An earlier attempt is still in progress.") from error
+            unanswered |= failures.is_transient(error) and not failures.is_throttle(error)
+            raise
+        except msgspec.DecodeError as error:
+            unanswered = True
+            raise OperationalError("The reply is not DynamoDB's. Check endpoint_url.") from error
+
+    action = Action("dynamodb", "TransactWriteItems", f"table {', '.join(units)}")
+    try:
+        used = gateway.requests.send(action, attempt).capacity_units
+    except Error as error:
+        if unanswered:
+            raise OutcomeUnknown(f"{error} The write may or may not have been applied.") from error
+        raise
+    gateway.requests.count(write_units=used)
+    for name, settle in settles.items():
+        settle(used * units[name] / sum(units.values()) or units[name])
+
+
+def _cancellation(error: ClientError, changes: Sequence[TableChange]) -> Exception:
+    reasons: Any = error.response.get("CancellationReasons") or ()
+    for (table, change), reason in zip(changes, reasons, strict=False):
+        code = reason.get("Code") or "None"
+        if code == "ConditionalCheckFailed" and change.existed is False:
+            return key_exists(table, change)
+        if code == "ConditionalCheckFailed":
+            return item_changed(table, change)
+        if code not in _PASSING_REASONS:
+            return DataError(
+                f"Row {change.row} ({show_key(change.key)}) cannot be written to {table.name}: "
+                f"DynamoDB refused it. {reason.get('Message', code)}"
+            )
+    return failures.Unprocessed("The transaction was throttled, or met another one.")
+
+
+def _action(table: Table, change: Change) -> dict[str, Any]:
+    names: dict[str, str] = {}
+    values: dict[str, Tagged] = {}
+
+    def name(attribute: str) -> str:
+        return names.setdefault(attribute, f"#{len(names)}")
+
+    def value(tagged: Tagged) -> str:
+        values[placeholder := f":{len(values)}"] = tagged
+        return placeholder
+
+    request: dict[str, Any] = {"TableName": table.name}
+    if change.existed is not None:
+        exists = "attribute_exists" if change.existed else "attribute_not_exists"
+        tests = [f"{exists}({name(table.keys.partition[0].name)})"]
+        for attribute, had in (change.guards or {}).items():
+            guarded = name(attribute)
+            tests.append(f"{guarded}={value(had)}" if had else f"attribute_not_exists({guarded})")
+        request["ConditionExpression"] = " AND ".join(tests)
+    if change.item is not None and change.touched is None:
+        kind, request["Item"] = "Put", msgspec.Raw(change.item)
+    else:
+        kind, request["Key"] = "Delete", msgspec.Raw(change.key)
+    if change.item is not None and change.touched is not None:
+        item, touched = decode_item(change.item), sorted(change.touched)
+        clauses = {
+            "SET": [f"{name(a)}={value(item[a])}" for a in touched if a in item],
+            "REMOVE": [name(a) for a in touched if a not in item],
+        }
+        update = " ".join(f"{verb} {','.join(parts)}" for verb, parts in clauses.items() if parts)
+        kind = "Update" if update else "ConditionCheck"
+        request |= {"UpdateExpression": update} if update else {}
+    if names:
+        request["ExpressionAttributeNames"] = {short: full for full, short in names.items()}
+    if values:
+        request["ExpressionAttributeValues"] = values
+    return {kind: request}

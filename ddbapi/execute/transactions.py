@@ -1,0 +1,189 @@
+"""Runs a write, and commits: at once under autocommit, and else when the caller says."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import closing
+
+from ddbapi.dynamodb.transact import MAX_ITEMS, item_changed, key_exists
+from ddbapi.errors import NotSupportedError, ProgrammingError
+from ddbapi.execute.dml import Given, Writer
+from ddbapi.execute.overlay import stored_items
+from ddbapi.execute.result import Result
+from ddbapi.execute.run import Run
+from ddbapi.execute.select import run_select
+from ddbapi.execute.tagging import written_rows
+from ddbapi.execute.targets import Target
+from ddbapi.model.changes import Change
+from ddbapi.model.definitions import FileTable, MappedTable, Name, View
+from ddbapi.model.mapping import mapping_of
+from ddbapi.model.values import Item, Tagged, canonical_json
+from ddbapi.sql import dml
+from ddbapi.sql.selects import SelectStatement, first_table
+from ddbapi.sql.statements import Control
+from ddbapi.writes.commit import Committer, fits_one_transaction
+from ddbapi.writes.pending import Pending
+
+_TRIES = 60
+_LONGEST_PAUSE = 4  # as a number of tries
+_KEYS_AT_ONCE = 5000
+
+
+def write(run: Run, statement: dml.Write, every_given: Sequence[Given]) -> Result | int:
+    definition = run.define(statement.name)
+    if isinstance(definition, FileTable | View):
+        kind = "a view" if isinstance(definition, View) else "a table of files"
+        raise NotSupportedError(
+            f"{statement.name} is {kind}. This statement writes only to DynamoDB."
+        )
+    target = Target(run, statement.name, definition)
+
+    def work_out(only_keys: Collection[bytes] | None) -> Writer:
+        writer = Writer(run, target, only_keys)
+        writer.returned = [] if statement.returning else None
+        if isinstance(statement, dml.Insert):
+            writer.insert(statement, every_given)
+            return writer
+        assert isinstance(statement, dml.Change)
+        before = run.overlays
+        for given in every_given:  # each must see what those before it did
+            run.overlays = (writer.changes, *before)
+            writer.change(statement, given)
+        run.overlays = before
+        return writer
+
+    def returned(items: Iterable[tuple[bytes, bytes]]) -> Result | None:
+        if statement.returning is None:
+            return None
+        tree = statement.returning.tree(run.define)
+        run.use_parameters(every_given[-1] if every_given else {})
+        run.supplied, run.assumed_columns = (
+            {first_table(tree): [i for _, i in items]},
+            writer.columns,
+        )
+        return run_select(run, tree)
+
+    with run.state.write_lock:
+        run.overlays = run.state.overlays()
+        writer = work_out(None)
+        result = returned(writer.returned or ())  # first, so that its errors prevent the write
+        if run.state.in_transaction:
+            run.state.hold(writer.changes)
+            return result or len(writer.keys)
+        writers = _write_now(run, writer, work_out)
+    if len(writers) > 1:
+        result = returned(
+            (k, i) for w, lost in writers for k, i in w.returned or () if k not in lost
+        )
+    return result or sum(key not in lost for w, lost in writers for key in w.keys)
+
+
+def rows_to_write(run: Run, query: str) -> Result:
+    return run_select(run, run.bind(SelectStatement(query, run.dialect)), writes_to="", exact=True)
+
+
+def fill_table(run: Run, table: MappedTable | str, result: Result) -> int:
+    """Write a query's rows to a new table at once, whatever the transaction."""
+    definition = None if isinstance(table, str) else table
+    target = Target(run, definition.name if definition else Name(str(table)), definition)
+    writer = Writer(run, target)
+    attributes = writer.attributes(() if definition else result.names, len(result.names))
+    writer.put(((attributes, row, {}) for row in written_rows(result)), None)
+    _commit(run, writer.changes)
+    return len(writer.keys)
+
+
+def control(run: Run, statement: Control) -> None:
+    state = run.state
+    with state.write_lock:
+        if statement is Control.BEGIN:
+            if state.has_begun:
+                raise ProgrammingError("A transaction has already begun. They do not nest.")
+            state.has_begun = True
+            return
+        pending = state.pending
+        if statement is Control.COMMIT and pending:
+            is_atomic = fits_one_transaction(pending)
+            if not (is_atomic or pending.only_inserts or pending.statements == 1):
+                raise NotSupportedError(
+                    f"This transaction changes {len(pending):,} items, and DynamoDB can make at "
+                    f"most {MAX_ITEMS} items or 4 MB atomic. Nothing was written. Roll back, then "
+                    "commit each statement on its own, or use autocommit."
+                )
+            state.pending, state.has_begun = None, False
+            _commit(run, pending, check_first=not is_atomic)
+        state.discard()
+
+
+def refuse_if_pending(run: Run, name: Name) -> None:
+    """What takes effect at once would overtake the writes that came before it."""
+    if pending := run.state.pending:
+        found = run.define(name)
+        table = mapping_of(found).table_name if isinstance(found, MappedTable) else name.table
+        if any(
+            pending.keys(other) for other in pending.tables if other.lower() == str(table).lower()
+        ):
+            raise ProgrammingError(f"{name} has writes pending. Commit or roll back first.")
+
+
+def _commit(run: Run, pending: Pending, *, check_first: bool = False) -> None:
+    committer = Committer(run.gateway)
+    with closing(pending):
+        try:
+            if check_first:
+                _check_guards(run, pending)
+            committer.write(pending)
+        except BaseException as error:
+            committer.explain(error)
+            raise
+        finally:
+            run.state.note_written(*pending.tables)
+
+
+def _write_now(
+    run: Run, writer: Writer, work_out: Callable[[Collection[bytes]], Writer]
+) -> list[tuple[Writer, set[bytes]]]:
+    """Each try, with the keys that a conflict held back and the next try took up."""
+    committer = Committer(run.gateway)
+    tries = []
+    try:
+        for number in itertools.count(1):
+            with closing(writer.changes) as changes:
+                try:
+                    held_back = committer.write(changes, skip_conflicts=number < _TRIES)
+                finally:
+                    run.state.note_written(*changes.tables)
+            tries.append((writer, {change.key for _, change in held_back}))
+            if not held_back:
+                return tries
+            run.requests.count(retries=1)
+            run.requests.pause(min(number, _LONGEST_PAUSE))
+            writer = work_out(tries[-1][1])
+    except BaseException as error:
+        committer.explain(error)
+        raise
+    raise AssertionError("unreachable")
+
+
+def _check_guards(run: Run, pending: Pending) -> None:
+    """A commit that cannot be atomic should not start if it is already bound to fail."""
+    for name, table in pending.tables.items():
+        guarded = (change for change in pending.changes(name) if change.existed is not None)
+        while changes := list(itertools.islice(guarded, _KEYS_AT_ONCE)):
+            items = stored_items(run, table, [change.key for change in changes])
+            for change in changes:
+                item = items.get(change.key)
+                if item and not change.existed:
+                    raise key_exists(table, change)
+                if change.existed and not (item and _still_holds(change, item)):
+                    raise item_changed(table, change)
+
+
+def _still_holds(change: Change, item: Item) -> bool:
+    def spelling(value: Tagged | None) -> str | None:
+        return canonical_json(value) if value else None
+
+    return all(
+        spelling(had) == spelling(item.get(name)) for name, had in (change.guards or {}).items()
+    )

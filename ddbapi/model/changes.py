@@ -1,0 +1,32 @@
+"""A write to one item that has been decided, with what it was decided on."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import msgspec
+
+from ddbapi.model.values import Tagged
+
+
+class Change(msgspec.Struct, gc=False):
+    key: bytes  # the key attributes as JSON, in one spelling
+    item: bytes | None  # the whole item afterwards, as JSON; None to delete it
+    row: int  # from 1, in its statement
+    # What must still hold when it is written: whether the item exists (None for either), and
+    # the attributes that it had (None for one that it lacked).
+    existed: bool | None = None
+    guards: Mapping[str, Tagged | None] | None = None
+    # The attributes to write, leaving the others be. None to write the whole item.
+    touched: frozenset[str] | None = None
+
+    def then(self, later: Change) -> Change | None:
+        """One change with the effect of both; None if they cancel out."""
+        if self.existed is False and later.item is None:
+            return None
+        guards, touched = self.guards, None
+        if self.touched is not None:
+            seen = {name: v for name, v in (later.guards or {}).items() if name not in self.touched}
+            guards = {**seen, **(self.guards or {})}
+            touched = None if later.touched is None else self.touched | later.touched
+        return Change(self.key, later.item, later.row, self.existed, guards, touched)

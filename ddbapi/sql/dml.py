@@ -1,0 +1,219 @@
+"""INSERT, UPDATE and DELETE, each taken apart into the SELECTs that find what to write."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from sqlglot import exp
+
+from ddbapi.errors import NotSupportedError, ProgrammingError
+from ddbapi.model.definitions import Name
+from ddbapi.model.paths import Path
+from ddbapi.sql.dialect import Node, show
+from ddbapi.sql.functions import AGGREGATES, ROW_MAKERS, calls_any
+from ddbapi.sql.names import split_path
+from ddbapi.sql.operators import bare
+from ddbapi.sql.parameters import Placeholders, find_placeholders
+from ddbapi.sql.selects import SelectStatement
+from ddbapi.sql.structure import allow_only, table_name
+
+EXCLUDED = "excluded"
+
+
+class Assignment(NamedTuple):
+    path: Path
+    value: Node
+
+
+@dataclass(frozen=True, kw_only=True)
+class Write:
+    name: Name
+    placeholders: Placeholders
+    returning: SelectStatement | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change(Write):
+    """UPDATE; or DELETE, which has no assignments."""
+
+    assignments: tuple[Assignment, ...] = ()
+    # Gives the values that must be computed, then the whole item.
+    matches: SelectStatement
+
+
+@dataclass(frozen=True, kw_only=True)
+class Insert(Write):
+    columns: tuple[str, ...]
+    by_name: bool
+    rows: Sequence[Sequence[Node]]  # of VALUES
+    # The query; or, with VALUES, one row of the cells that must be computed.
+    source: SelectStatement | None
+    on_conflict: Literal["fail", "replace", "ignore", "update"]
+    conflict_columns: tuple[str, ...]
+    update: Change | None  # over the table joined to the proposed rows
+
+
+def is_plain(node: Node) -> bool:
+    """Whether a value is just written down, so that no engine needs to, or should, retype it."""
+    node = bare(node)
+    if isinstance(node, exp.Struct):
+        return all(
+            isinstance(e, exp.PropertyEQ) and is_plain(e.expression) for e in node.expressions
+        )
+    if isinstance(node, exp.Array):
+        return all(map(is_plain, node.expressions))
+    if isinstance(node, exp.Neg):
+        return isinstance(node.this, exp.Literal) and node.this.is_number
+    return isinstance(node, exp.Placeholder | exp.Literal | exp.Boolean | exp.Null)
+
+
+def read_write(node: Node) -> Write:
+    if isinstance(node, exp.Insert):
+        return _insert(node)
+    if isinstance(node, exp.Update):
+        allow_only(node, "this", "expressions", "from_", "where", "returning", "with_")
+        others = [clause.this] if (clause := node.args.get("from_")) else []
+        if not node.expressions:
+            raise ProgrammingError("Syntax error: UPDATE needs SET.")
+    elif isinstance(node, exp.Delete):
+        allow_only(node, "this", "using", "where", "returning", "with_")
+        using = node.args.get("using") or []
+        others = using if isinstance(using, list) else [using]
+    else:
+        raise NotSupportedError("This statement is not supported.")
+    joins = [exp.Join(this=other) for other in others]
+    return _change(node, node.this, node, joins)
+
+
+def _change(statement: Node, table: Node, clauses: Node, joins: list[exp.Join]) -> Change:
+    name = table_name(table)
+    allow_only(table, "this", "db", "catalog", "alias")
+    alias = table.alias or name.table
+    assignments = tuple(a for item in clauses.expressions for a in _assignments(item, alias))
+    for position, (path, value) in enumerate(assignments):
+        if any(path[: len(p)] == p[: len(path)] for p, _ in assignments[:position]):
+            raise ProgrammingError(f"SET assigns {path[0]} twice.")
+        if calls_any(value, AGGREGATES | ROW_MAKERS):
+            raise ProgrammingError(f"{show(value)} does not give one value for each row.")
+    computed = [value for _, value in assignments if not is_plain(value)] or [exp.Null()]
+    select = _select(statement, computed, table, joins=joins, where=clauses.args.get("where"))
+    return Change(
+        name=name,
+        placeholders=find_placeholders(statement),
+        returning=_returning(statement, table),
+        assignments=assignments,
+        matches=SelectStatement.of(select, finds_items=True),
+    )
+
+
+def _assignments(item: Node, alias: str) -> list[Assignment]:
+    # `a = b = c` reads as `(a = b) = c`, and `a = b IS NULL` as `(a = b) IS NULL`.
+    item = first = item.copy()
+    while isinstance(first.this, exp.Predicate | exp.Connector | exp.Not):
+        first = first.this
+    if not isinstance(first, exp.EQ):
+        raise ProgrammingError(f"Syntax error: {show(item)} is not `column = value`.")
+    target, value = first.this, first.expression
+    if first is not item:
+        first.replace(value)
+        value = item
+    if isinstance(target, exp.Tuple):
+        if not isinstance(value, exp.Tuple) or len(value.expressions) != len(target.expressions):
+            raise ProgrammingError(f"{show(target)} needs a list of as many values.")
+        pairs = zip(target.expressions, value.expressions, strict=True)
+        return [Assignment(_path(part, alias), its_value) for part, its_value in pairs]
+    return [Assignment(_path(target, alias), value)]
+
+
+def _path(target: Node, alias: str) -> Path:
+    base, steps = split_path(target)
+    if not isinstance(base, exp.Column):
+        raise ProgrammingError(f"Cannot assign to {show(target)}: a path's steps must be literal.")
+    parts = [part.name for part in base.parts]
+    return (*parts[len(parts) > 1 and parts[0].lower() == alias.lower() :], *steps)
+
+
+def _insert(node: exp.Insert) -> Insert:
+    clauses = ("this", "expression", "alternative", "conflict", "returning", "with_", "by_name")
+    allow_only(node, *clauses)
+    table, columns = node.this, []
+    if isinstance(table, exp.Schema):
+        table, columns = table.this, table.expressions
+    name = table_name(table)
+    if alias := table.args.get("alias"):
+        columns = columns or alias.columns
+        alias.set("columns", None)
+    body = node.expression
+    if body is None:
+        raise ProgrammingError("Syntax error: INSERT needs VALUES or a query.")
+    rows: list[list[Node]] = []
+    source = None
+    if isinstance(body, exp.Values):
+        allow_only(body, "expressions")
+        rows = [row.expressions or [row] for row in body.expressions]
+        if computed := [cell for row in rows for cell in row if not is_plain(cell)]:
+            source = SelectStatement.of(_select(node, computed, None))
+    elif node.args.get("with_") and not body.args.get("with_"):
+        body = body.copy()
+        body.set("with_", node.args["with_"].copy())
+        source = SelectStatement.of(body)
+    elif node.args.get("with_"):
+        raise NotSupportedError("Write one WITH, before INSERT or before its query.")
+    else:
+        source = SelectStatement.of(body)
+
+    conflict = node.args.get("conflict")
+    action = (conflict.text("action") if conflict else node.text("alternative")).upper()
+    if action not in _ON_CONFLICT or (conflict and node.args.get("alternative")):
+        raise NotSupportedError("Write INSERT OR REPLACE, or ON CONFLICT DO NOTHING or DO UPDATE.")
+    update = None
+    if conflict:
+        allow_only(conflict, "action", "expressions", "conflict_keys", "where")
+        if action == "DO UPDATE":
+            proposed = table.copy()
+            proposed.set("alias", exp.TableAlias(this=exp.to_identifier(EXCLUDED)))
+            update = _change(node, table, conflict, [exp.Join(this=proposed)])
+    keys = (conflict and conflict.args.get("conflict_keys")) or ()
+    return Insert(
+        name=name,
+        placeholders=find_placeholders(node),
+        returning=_returning(node, table),
+        columns=tuple(column.name for column in columns),
+        by_name=bool(node.args.get("by_name")),
+        rows=rows,
+        source=source,
+        on_conflict=_ON_CONFLICT[action],
+        conflict_columns=tuple(
+            (key.this if isinstance(key, exp.Ordered) else key).name for key in keys
+        ),
+        update=update,
+    )
+
+
+_ON_CONFLICT: dict[str, Literal["fail", "replace", "ignore", "update"]] = {
+    "": "fail",
+    "REPLACE": "replace",
+    "IGNORE": "ignore",
+    "DO NOTHING": "ignore",
+    "DO UPDATE": "update",
+}
+
+
+def _returning(statement: Node, table: Node) -> SelectStatement | None:
+    clause = statement.args.get("returning")
+    if clause is None:
+        return None
+    allow_only(clause, "expressions")
+    return SelectStatement.of(_select(statement, clause.expressions, table))
+
+
+def _select(statement: Node, items: Sequence[Node], table: Node | None, **clauses: object) -> Node:
+    ctes = statement.args.get("with_")
+    return exp.Select(
+        expressions=[item.copy() for item in items],
+        from_=table and exp.From(this=table.copy()),
+        with_=ctes and ctes.copy(),
+        **clauses,
+    )

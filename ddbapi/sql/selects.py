@@ -1,0 +1,106 @@
+"""A query, and its tree under the catalog's current definitions."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+from sqlglot import exp
+
+from ddbapi.errors import NotSupportedError, ProgrammingError
+from ddbapi.model.definitions import Definition, Name, View
+from ddbapi.sql.dialect import Node
+from ddbapi.sql.functions import FORBIDDEN, INTERNAL_PREFIX, call_name
+from ddbapi.sql.hive.reader import from_hive
+from ddbapi.sql.normalize import normalize
+from ddbapi.sql.parameters import find_placeholders
+from ddbapi.sql.structure import build_tree
+from ddbapi.sql.tokens import to_tree, tokenize, word
+from ddbapi.sql.tree import QueryTree, Select, TableUse
+
+_OTHER_STATEMENTS = re.compile(
+    "ALTER|ANALYZE|ATTACH|BEGIN|CALL|CHECKPOINT|COMMIT|COPY|CREATE|DELETE|DETACH|DROP|EXECUTE"
+    "|EXPORT|FORCE|IMPORT|INSERT|INSTALL|LOAD|MERGE|PIVOT|PRAGMA|PREPARE|RESET|ROLLBACK|SET|SHOW"
+    "|SUMMARIZE|TRUNCATE|UNPIVOT|UPDATE|USE|VACUUM|SAVEPOINT|RELEASE"
+)
+_QUERY_STARTS = ("SELECT", "WITH", "FROM", "VALUES", "(")
+
+
+class SelectStatement:
+    def __init__(self, text: str, dialect: str) -> None:
+        plain = from_hive(text) if dialect == "hive" else text
+        self._start(lambda: _query_node(plain), finds_items=False)
+
+    @classmethod
+    def of(cls, node: Node, *, finds_items: bool = False) -> SelectStatement:
+        """With `finds_items`, the rows are to be changed in the first table of the FROM clause."""
+        statement = cls.__new__(cls)
+        statement._start(node.copy, finds_items)
+        return statement
+
+    def _start(self, make_node: Callable[[], Node], finds_items: bool) -> None:
+        self._make_node = make_node  # building a tree changes the node, so each needs its own
+        self._unused = [make_node()]
+        self._finds_items = finds_items
+        self._built: tuple[dict[Name, Definition | None], QueryTree] | None = None
+        self.placeholders = find_placeholders(self._unused[0])
+
+    def tree(self, define: Callable[[Name], Definition | None]) -> QueryTree:
+        """The same tree as before, so long as its names still have the same definitions."""
+        built = self._built
+        if built and all(define(name) == known for name, known in built[0].items()):
+            return built[1]
+        asked: dict[Name, Definition | None] = {}
+
+        def define_once(name: Name) -> Definition | None:
+            if name not in asked:
+                asked[name] = define(name)
+            return asked[name]
+
+        try:
+            node = self._unused.pop()
+        except IndexError:
+            node = self._make_node()
+        tree = build_tree(node, define_once, _view_node)
+        if self._finds_items:
+            tree.target = first_table(tree)
+        self._built = asked, tree
+        return tree
+
+
+def first_table(tree: QueryTree, position: int = 0) -> TableUse:
+    """The table that a write's query is about."""
+    assert isinstance(tree.root, Select)
+    source = tree.root.sources[position]
+    if not isinstance(source, TableUse):
+        raise ProgrammingError(f"{source.alias} is not a DynamoDB table, so it cannot be changed.")
+    return source
+
+
+def checked(node: Node) -> Node:
+    """Refuse the functions that are not for users, and put the tree in its normal form."""
+    for call in node.find_all(exp.Anonymous):
+        name = call_name(call)
+        if name in FORBIDDEN or name.startswith((INTERNAL_PREFIX, "__internal")):
+            raise NotSupportedError(f"The function {name} is not available.")
+        if name == "begins_with":  # DynamoDB's name for it
+            call.set("this", "starts_with")
+    normalize(node)
+    return node
+
+
+def _view_node(view: View) -> Node:
+    node = _query_node(from_hive(view.sql) if view.dialect == "hive" else view.sql)
+    if node.find(exp.Placeholder):
+        raise ProgrammingError("A view cannot have placeholders.")
+    return node
+
+
+def _query_node(text: str) -> Node:
+    tokens = tokenize(text)
+    first = word(tokens, 0)
+    if _OTHER_STATEMENTS.fullmatch(first):
+        raise NotSupportedError(f"This {first} statement is not supported here.")
+    if first not in _QUERY_STARTS:
+        raise ProgrammingError(f'Syntax error at "{tokens[0].text}": no statement starts so.')
+    return checked(to_tree(tokens, text))

@@ -1,0 +1,1 @@
+"""Writes to DynamoDB that wait in a transaction: what they are, and how they are committed."""

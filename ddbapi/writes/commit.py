@@ -1,0 +1,177 @@
+"""Writes pending changes: as one transaction if they fit, and else in parallel batches."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from typing import Any
+
+from ddbapi.dynamodb.encoder import Put
+from ddbapi.dynamodb.gateway import Gateway
+from ddbapi.dynamodb.items import decode_item, show_key
+from ddbapi.dynamodb.throughput import Limit, limit_for
+from ddbapi.dynamodb.transact import (
+    MAX_BYTES,
+    MAX_ITEMS,
+    Conflict,
+    KeyExists,
+    OutcomeUnknown,
+    TableChange,
+    size_in_transaction,
+    transact,
+)
+from ddbapi.dynamodb.writer import put_all
+from ddbapi.errors import DataError, Error
+from ddbapi.model.tables import Table
+from ddbapi.model.values import to_python
+from ddbapi.writes.pending import Pending
+
+_WORKERS = 16
+_SHOWN_RUNS = 20
+_Row = tuple[str, bytes, int]  # a table, a key, and the row's number in its statement
+
+
+def fits_one_transaction(pending: Pending) -> bool:
+    return len(pending) <= MAX_ITEMS and len(list(_chunks(_all_changes(pending)))) <= 1
+
+
+class Committer:
+    """Keeps count of what is written, over all the tries of a statement."""
+
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._written: list[_Row] = []
+        self._uncertain: set[_Row] = set()
+        self._lock = threading.Lock()
+
+    def write(self, pending: Pending, *, skip_conflicts: bool = False) -> list[TableChange]:
+        """With `skip_conflicts`, gives the changes that were held back by one, and goes on."""
+        limits = {
+            name: limit_for(self._gateway.requests, "write", table, None, pending.settings[name])
+            for name, table in pending.tables.items()
+        }
+        guarded = _all_changes(pending)
+        if len(pending) == 1 or not fits_one_transaction(pending):
+            # Putting a whole item twice is harmless, so those take the cheaper way.
+            for name, table in pending.tables.items():
+                self._put(table, pending, limits[name])
+            guarded = ((t, c) for t, c in guarded if c.existed is not None or c.item is None)
+        return self._transact(_chunks(guarded), limits, skip_conflicts)
+
+    def explain(self, error: BaseException) -> BaseException:
+        """Add to an error exactly what had been written before it."""
+        uncertain = sorted(self._uncertain.difference(self._written))
+        error.written, error.uncertain = _keys(self._written), _keys(uncertain)  # type: ignore[attr-defined]
+        if isinstance(error, Error):
+            told = [f"Written: {_runs(self._written)}." if self._written else ""]
+            if uncertain:
+                told.append(f"Perhaps written: {_runs(uncertain)}.")
+            ending = "The error's `written` and `uncertain` list their keys."
+            error.args = (
+                " ".join(
+                    [
+                        str(error),
+                        *filter(None, told),
+                        ending if any(told) else "Nothing was written.",
+                    ]
+                ),
+            )
+        return error
+
+    def _put(self, table: Table, pending: Pending, limit: Limit) -> None:
+        puts = (
+            Put(c.key, b'{"PutRequest":{"Item":%b}}' % c.item, len(c.item), c.row)
+            for c in pending.changes(table.name)
+            if c.existed is None and c.item is not None
+        )
+
+        def refused(put: Put, reason: str) -> DataError:
+            key = show_key(put.key)
+            return DataError(f"Row {put.row} ({key}) cannot be written to {table.name}: {reason}.")
+
+        def note(sent: Sequence[Put], is_certain: bool) -> None:
+            rows = [(table.name, put.key, put.row) for put in sent]
+            with self._lock:
+                self._written.extend(rows) if is_certain else self._uncertain.update(rows)
+
+        put_all(self._gateway, table, puts, limit, refused, note)
+
+    def _transact(
+        self, chunks: Iterator[list[TableChange]], limits: Mapping[str, Limit], skip_conflicts: bool
+    ) -> list[TableChange]:
+        held_back: list[TableChange] = []
+
+        def send(chunk: list[TableChange]) -> None:
+            rows = [(table.name, change.key, change.row) for table, change in chunk]
+            try:
+                transact(self._gateway, chunk, limits)
+                self._written += rows
+            except (Conflict, KeyExists):
+                if not skip_conflicts:
+                    raise
+                held_back.extend(chunk)
+            except (OutcomeUnknown, KeyboardInterrupt):
+                self._uncertain.update(rows)
+                raise
+
+        _in_parallel(send, chunks)
+        return held_back
+
+
+def _in_parallel(
+    send: Callable[[list[TableChange]], None], chunks: Iterator[list[TableChange]]
+) -> None:
+    """After a failure, what is under way still ends, so that its outcome is known."""
+    first, second = next(chunks, None), next(chunks, None)
+    if first is None or second is None:
+        return send(first) if first else None
+    with ThreadPoolExecutor(_WORKERS, "ddbapi-write") as pool:
+        running: set[Future[None]] = set()
+        for chunk in itertools.chain([first, second], chunks):
+            done, running = wait(running, 0 if len(running) < _WORKERS else None, FIRST_COMPLETED)
+            for future in done:
+                future.result()
+            running.add(pool.submit(send, chunk))
+        for future in running:
+            future.result()
+    return None
+
+
+def _all_changes(pending: Pending) -> Iterator[TableChange]:
+    return ((t, change) for name, t in pending.tables.items() for change in pending.changes(name))
+
+
+def _chunks(changes: Iterator[TableChange]) -> Iterator[list[TableChange]]:
+    chunk: list[TableChange] = []
+    size = 0
+    for table, change in changes:
+        its_size = size_in_transaction(change)
+        if len(chunk) == MAX_ITEMS or size + its_size > MAX_BYTES:
+            yield chunk
+            chunk, size = [], 0
+        chunk.append((table, change))
+        size += its_size
+    if chunk:
+        yield chunk
+
+
+def _keys(rows: Sequence[_Row]) -> list[tuple[str, dict[str, Any]]]:
+    return [
+        (table, {name: to_python(value) for name, value in decode_item(key).items()})
+        for table, key, _ in rows
+    ]
+
+
+def _runs(rows: Sequence[_Row]) -> str:
+    """Such as `5 rows (1-3, 8-9)`."""
+    runs: list[list[int]] = []
+    for number in sorted({number for _, _, number in rows}):
+        if runs and runs[-1][1] == number - 1:
+            runs[-1][1] = number
+        else:
+            runs.append([number, number])
+    shown = [f"{a}-{b}" if a < b else str(a) for a, b in runs[:_SHOWN_RUNS]]
+    more = ", ..." * (len(runs) > _SHOWN_RUNS)
+    return f"{len(rows):,} row{'s' * (len(rows) != 1)} ({', '.join(shown)}{more})"
