@@ -86,7 +86,7 @@ def test_no_registered_partitions_is_an_error_and_drop_keeps_data(con, log, tmp_
     assert column(con, "SELECT count(*) FROM LOG") == [12]
 
 
-def test_drop_never_reaches_a_dynamodb_table(con, proxy, make_table):
+def test_dropping_an_external_table_keeps_its_items(con, proxy, make_table):
     table = make_table([{"id": "a"}])
     con.execute(
         f"CREATE EXTERNAL TABLE {table} (k string) {HANDLER} TBLPROPERTIES "
@@ -95,7 +95,7 @@ def test_drop_never_reaches_a_dynamodb_table(con, proxy, make_table):
     assert con.execute(f"SELECT * FROM {table}").description[0].name == "k"
     con.execute(f"DROP TABLE {table} PURGE")
     with pytest.raises(ddbapi.ProgrammingError, match="not dropped"):
-        con.execute(f"DROP TABLE {table} PURGE")
+        con.execute(f"DROP TABLE {table}")
     assert rows(con, f"SELECT id FROM {table}") == [("a",)]
 
 

@@ -9,8 +9,9 @@ from dataclasses import replace
 import pyarrow as pa
 
 from ddbapi.dynamodb.metadata import find_table
-from ddbapi.dynamodb.throughput import check_setting
 from ddbapi.errors import NotSupportedError, ProgrammingError
+from ddbapi.execute import ddl_properties, ddl_tables
+from ddbapi.execute.ddl_targets import find_target, is_managed
 from ddbapi.execute.files import EXPORTS
 from ddbapi.execute.inserts import columns_of, query_result, write_files
 from ddbapi.execute.preparation import prepare
@@ -34,7 +35,7 @@ from ddbapi.s3.listing import find_partitions, list_files, partition_names
 from ddbapi.s3.stores import normalize_location
 from ddbapi.sql import commands
 from ddbapi.sql.dialect import quote_name
-from ddbapi.sql.statements import SelectStatement
+from ddbapi.sql.selects import SelectStatement
 from ddbapi.sql.structure import undeclared_name
 from ddbapi.sql.tree import is_open
 
@@ -48,6 +49,14 @@ def create_database(run: Run, command: commands.CreateDatabase) -> None:
 
 
 def create_table(run: Run, command: commands.CreateTable) -> int | None:
+    ddl_properties.check_given(command.properties)
+    if command.is_managed:
+        return ddl_tables.create(run, command)
+    if keys := sorted(command.properties.keys() & ddl_properties.SETTINGS):
+        raise ProgrammingError(
+            f"{keys[0]} changes a DynamoDB table, but this statement only declares a table. "
+            "Use ALTER TABLE ... SET TBLPROPERTIES."
+        )
     name = _name_to_create(run, command.name)
     if run.catalog.get(name):
         _taken(name, command.if_not_exists)
@@ -95,28 +104,37 @@ def create_view(run: Run, command: commands.CreateView) -> None:
 
 
 def drop(run: Run, command: commands.Drop) -> None:
-    """Only ever forgets a definition, with PURGE too."""
+    """A view or an external table is only forgotten, with PURGE too."""
     name, kind = run.qualified(command.name), "view" if command.is_view else "table"
     found = run.catalog.get(name)
     if found and isinstance(found, View) != command.is_view:
         other = "TABLE" if command.is_view else "VIEW"
         raise ProgrammingError(f"{command.name} is not a {kind}. Use DROP {other}.")
-    if found:
+    if isinstance(found, MappedTable) and is_managed(found):
+        ddl_tables.drop_managed(run, found)
+    elif found:
         run.catalog.drop(name)
-    elif not command.if_exists:
-        raise ProgrammingError(
-            f"There is no {kind} {command.name} in the catalog. "
-            "DynamoDB's own tables are not dropped."
-        )
+    elif (
+        command.is_view or not ddl_tables.drop_undeclared(run, command)
+    ) and not command.if_exists:
+        raise ProgrammingError(f"There is no {kind} {command.name}.")
 
 
 def set_properties(run: Run, command: commands.SetProperties) -> None:
+    ddl_properties.check_given(command.properties)
+    settings, notes = ddl_properties.split(command.properties)
     table = run.define(command.name)
-    if table is None or isinstance(table, View):
-        raise ProgrammingError(f"There is no table {command.name} in the catalog.")
-    table = replace(table, properties={**table.properties, **command.properties})
-    _check(run, table)
-    run.catalog.replace(table)
+    if isinstance(table, View):
+        raise ProgrammingError(f"There is no table {command.name} in the catalog: it is a view.")
+    if table is None:
+        ddl_properties.refuse_notes(command.name, notes)
+    elif notes:
+        table = ddl_properties.with_notes(table, notes)
+        _check(run, table)
+    if settings:
+        ddl_properties.alter(run, find_target(run, command.name, table), settings)
+    if table and notes:
+        run.catalog.replace(table)
 
 
 def analyze_table(run: Run, command: commands.Analyze) -> None:
@@ -149,7 +167,10 @@ def _mapped_table(name: Name, command: commands.CreateTable) -> MappedTable:
 
 def _file_table(run: Run, name: Name, command: commands.CreateTable) -> FileTable:
     if command.location is None:
-        raise NotSupportedError("A table needs a LOCATION, or STORED BY for one over DynamoDB.")
+        raise NotSupportedError(
+            "A table of files needs a LOCATION, and an EXTERNAL one over DynamoDB needs STORED BY. "
+            "A new DynamoDB table has no EXTERNAL, PARTITIONED BY, ROW FORMAT or STORED AS."
+        )
     return FileTable(
         name=name,
         columns=command.columns,
@@ -225,10 +246,7 @@ def _check(run: Run, table: FileTable | MappedTable) -> None:
     for column in partition_columns:
         if pa.types.is_nested(column.type) or pa.types.is_binary(column.type):
             raise ProgrammingError(f"The partition column {column.name} must have a simple type.")
-    for key, value in table.properties.items():
-        check_setting(key, value)
-        if key.startswith("ddbapi.malformed") and (key, value) not in _MALFORMED:
-            raise ProgrammingError("The property 'ddbapi.malformed' is 'error' or 'null'.")
+    ddl_properties.check_values(table.properties)
     if isinstance(table, MappedTable):
         mapping = mapping_of(table)
         check_against(mapping, table.columns, find_table(run.gateway, mapping.table_name or ""))
@@ -236,6 +254,3 @@ def _check(run: Run, table: FileTable | MappedTable) -> None:
         mapping_of(table)
     else:
         check_storage(table)
-
-
-_MALFORMED = (("ddbapi.malformed", "null"), ("ddbapi.malformed", "error"))

@@ -6,6 +6,8 @@ import fnmatch
 
 from ddbapi.dynamodb.metadata import find_table, list_tables
 from ddbapi.errors import ProgrammingError
+from ddbapi.execute.ddl_tables import creating_command
+from ddbapi.execute.ddl_targets import is_managed, renamed_tables
 from ddbapi.execute.result import Result, SmallResult
 from ddbapi.execute.run import Run
 from ddbapi.execute.samples import sample_of
@@ -15,9 +17,10 @@ from ddbapi.model.hive_types import duckdb_name
 from ddbapi.model.mapping import mapping_of
 from ddbapi.model.tables import KeySchema, Table, expected_shape
 from ddbapi.sql import commands
-from ddbapi.sql.ddl_text import create_statement
+from ddbapi.sql.ddl_text import create_statement, managed_statement
 from ddbapi.sql.dialect import quote_name
-from ddbapi.sql.statements import DescribeTable, SelectStatement
+from ddbapi.sql.selects import SelectStatement
+from ddbapi.sql.statements import DescribeTable
 from ddbapi.sql.structure import undeclared_name
 
 _DESCRIPTION = ["column_name", "column_type", "key", "indexes"]
@@ -27,7 +30,7 @@ def show_tables(run: Run, command: commands.ShowTables) -> Result:
     database = run.existing_database(command.database)
     names = run.catalog.names(database, only_views=command.only_views)
     if database == DEFAULT_DATABASE and not command.only_views:
-        hidden = {name.lower() for name in names}
+        hidden = {name.lower() for name in (*names, *renamed_tables(run, names))}
         names = [*names, *(name for name in list_tables(run.gateway) if name.lower() not in hidden)]
     patterns = (command.pattern or "*").lower().replace("%", "*").replace("[", "[[]").split("|")
     shown = [name for name in names if any(fnmatch.fnmatchcase(name.lower(), p) for p in patterns)]
@@ -42,7 +45,11 @@ def show_create(run: Run, command: commands.ShowCreate) -> Result:
     definition = run.define(command.name)
     if definition is None:
         raise ProgrammingError(f"{command.name} is not in the catalog. Try DESCRIBE instead.")
-    return SmallResult.of_text(["statement"], [(create_statement(definition),)])
+    if isinstance(definition, MappedTable) and is_managed(definition):
+        statement = managed_statement(creating_command(run, definition))
+    else:
+        statement = create_statement(definition)
+    return SmallResult.of_text(["statement"], [(statement,)])
 
 
 def describe_result(result: Result) -> Result:

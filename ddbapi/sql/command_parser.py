@@ -10,6 +10,7 @@ from ddbapi.errors import NotSupportedError, ProgrammingError
 from ddbapi.model.definitions import Name
 from ddbapi.sql import command_parser_text as source
 from ddbapi.sql import commands
+from ddbapi.sql.command_parser_keys import INDEX_STARTS
 from ddbapi.sql.command_parser_tables import TableParser
 from ddbapi.sql.command_parser_text import check_quotes
 from ddbapi.sql.commands import Command, PartitionSpec
@@ -18,7 +19,10 @@ __all__ = ["check_quotes", "parse_command"]
 
 # After a comment that nests, it finds `/*`, and the tokenizer has to tell.
 _FIRST_WORD = re.compile(r"(?:\s|--[^\n\r]*|/\*(?:(?!/\*|\*/).)*\*/)*(\w+|/\*|)", re.DOTALL)
-_VERBS = ("ALTER", "ANALYZE", "CREATE", "DROP", "INSERT", "MSCK", "SET", "SHOW", "USE")
+_VERBS = (
+    *("ALTER", "ANALYZE", "BACKUP", "CREATE", "DROP", "INSERT"),
+    *("MSCK", "RESTORE", "SET", "SHOW", "USE"),
+)
 _BEFORE_INSERT = ("WITH", "FROM")
 _SETTING_NAME = re.compile(r"\w(?:[\w.:]|-(?!-))*")
 _BARE_VALUE = re.compile(r"[ \t]*(.*?)(?=;|\s--|\s/\*|[\r\n]|\Z)")
@@ -52,10 +56,12 @@ class _CommandParser(TableParser):
         rules: dict[str, Callable[[], Command | None]] = {
             "ALTER TABLE": self._alter,
             "ANALYZE": self._analyze,
+            "BACKUP": self._backup,
             "CREATE": self._create,
             "DROP": self._drop,
             "INSERT": lambda: self._insert(leading),
             "MSCK": self._repair,
+            "RESTORE": self._restore,
             "SET": self._set,
             "SHOW": self._show,
             "USE": lambda: commands.Use(database=self.identifier()),
@@ -64,6 +70,8 @@ class _CommandParser(TableParser):
         return rules[verb]() if verb else None
 
     def _create(self) -> Command | None:
+        if "INDEX" in (self.peek(), self.peek(1)) and self.peek() in INDEX_STARTS:
+            return self.create_index()
         replace = self.accept("OR REPLACE")
         kind = self.choice(*_TABLE_KINDS)
         what = self.choice("EXTERNAL TABLE", "TABLE", "VIEW", "DATABASE", "SCHEMA")
@@ -72,7 +80,7 @@ class _CommandParser(TableParser):
         if kind or (replace and what != "VIEW"):
             raise NotSupportedError(f"CREATE {kind or 'OR REPLACE'} {what} is not supported.")
         if what.endswith("TABLE"):
-            return self.create_table()
+            return self.create_table(is_external=what != "TABLE")
         if_not_exists = self.accept("IF NOT EXISTS")
         if what == "VIEW":
             return self._view(replace, if_not_exists)
@@ -105,7 +113,22 @@ class _CommandParser(TableParser):
             replace=replace,
         )
 
+    def _backup(self) -> Command:
+        self.expect("TABLE")
+        name = self.table_name()
+        return commands.BackupTable(name=name, backup=self.string() if self.accept("AS") else None)
+
+    def _restore(self) -> Command:
+        self.expect("TABLE")
+        name = self.table_name()
+        self.expect("FROM BACKUP")
+        return commands.RestoreTable(name=name, backup=self.string())
+
     def _drop(self) -> Command | None:
+        if self.accept("INDEX"):
+            return self.drop_index()
+        if self.accept("BACKUP"):
+            return commands.DropBackup(if_exists=self.accept("IF EXISTS"), backup=self.string())
         what = self.choice("TABLE", "VIEW")
         if what is None:
             return None
@@ -134,7 +157,8 @@ class _CommandParser(TableParser):
         action = " ".join(word for word in (self.peek(), self.peek(1)) if word.isalpha())
         raise NotSupportedError(
             f"ALTER TABLE ... {action} is not supported. ADD PARTITION, DROP PARTITION, RECOVER "
-            "PARTITIONS and SET TBLPROPERTIES are. Drop it and declare it anew: its data stays."
+            "PARTITIONS and SET TBLPROPERTIES are. An EXTERNAL table can be dropped and declared "
+            "anew: its data stays."
         )
 
     def _add_partitions(self, name: Name) -> Command:
@@ -257,6 +281,12 @@ class _CommandParser(TableParser):
             spec = self.partition_spec() if self.accept("PARTITION") else {}
             self.refuse("WHERE", "ORDER BY", "LIMIT")
             return commands.ShowPartitions(name=name, spec=spec)
+        if self.choice("INDEXES", "INDEX"):
+            if not self.choice("FROM", "IN", "ON"):
+                self.fail("FROM and a table")
+            return commands.ShowIndexes(name=self.table_name())
+        if self.accept("BACKUPS"):
+            return commands.ShowBackups(name=self.table_name() if self.accept("FOR") else None)
         if self.choice("CREATE TABLE", "CREATE VIEW"):
             return commands.ShowCreate(name=self.table_name())
         return None

@@ -9,7 +9,8 @@ import pyarrow as pa
 from ddbapi.catalog import serdes
 from ddbapi.errors import NotSupportedError, ProgrammingError
 from ddbapi.model.definitions import Column, Format, Storage
-from ddbapi.sql.command_parser_terms import TermParser, check_distinct
+from ddbapi.sql.command_parser_keys import Constraints, KeyParser
+from ddbapi.sql.command_parser_terms import check_distinct
 from ddbapi.sql.commands import CreateTable
 
 DELIMITERS = {
@@ -36,11 +37,9 @@ _REFUSED_CLAUSES = (
     *("CLUSTERED BY", "CLUSTER BY", "SORTED BY", "SKEWED BY"),
     *("LIKE", "USING", "OPTIONS", "WITH"),
 )
-_TABLE_CONSTRAINTS = ("PRIMARY KEY", "FOREIGN KEY")
-_COLUMN_CONSTRAINTS = (
-    *("PRIMARY KEY", "NOT NULL", "UNIQUE", "DEFAULT", "CHECK"),
-    *("REFERENCES", "CONSTRAINT", "GENERATED", "COLLATE"),
-)
+# Without a precision, Hive's decimal holds no fractions, which DynamoDB's numbers may well have.
+_ANY_DECIMAL = pa.decimal128(38, 9)
+_AFTER_A_TYPE = (",", ")", "NOT", "NULL", "PRIMARY", "CONSTRAINT", "COMMENT")
 
 
 @dataclass
@@ -52,6 +51,8 @@ class _Clauses:
     files: Format | None = None
     location: str | None = None
     properties: dict[str, str] = field(default_factory=dict)
+    constraints: Constraints = field(default_factory=Constraints)
+    bare_decimals: set[str] = field(default_factory=set)
 
     def storage(self) -> Storage | None:
         if self.seen.isdisjoint(_STORAGE_CLAUSES):
@@ -80,11 +81,11 @@ class _Clauses:
         return self.parameters | self.properties
 
 
-class TableParser(TermParser):
-    def create_table(self) -> CreateTable:
+class TableParser(KeyParser):
+    def create_table(self, *, is_external: bool) -> CreateTable:
         if_not_exists = self.accept("IF NOT EXISTS")
         name, found = self.table_name(), _Clauses()
-        columns = self.listed(lambda: self._column(found)) if self.peek() == "(" else []
+        columns = self._elements(found)
         self._clauses(found, _TABLE_CLAUSES)
         self.refuse(*_REFUSED_CLAUSES)
         query = self.query() if self.accept("AS") else None
@@ -96,6 +97,13 @@ class TableParser(TermParser):
                 f"The partition column {bare[0]} needs a type. "
                 "Types may be left out, all of them, only before AS and a query."
             )
+        is_managed = not is_external and found.seen <= {"COMMENT", "TBLPROPERTIES"}
+        if is_managed:
+            columns = [
+                Column(n, _ANY_DECIMAL if n in found.bare_decimals else t) for n, t in columns
+            ]
+        else:
+            found.constraints.refuse()
         is_dynamodb = "STORED BY" in found.seen
         storage, properties = None, found.properties
         if is_dynamodb:
@@ -106,7 +114,7 @@ class TableParser(TermParser):
         return CreateTable(
             name=name,
             if_not_exists=if_not_exists,
-            columns=tuple(Column(*column) for column in columns),
+            columns=tuple(columns),
             partition_columns=typed,
             partition_names=bare,
             is_dynamodb=is_dynamodb,
@@ -114,6 +122,10 @@ class TableParser(TermParser):
             location=found.location,
             properties=properties,
             query=query,
+            is_managed=is_managed,
+            primary_key=found.constraints.primary_key,
+            not_null=tuple(dict.fromkeys(found.constraints.not_null)),
+            indexes=tuple(found.constraints.indexes),
         )
 
     def storage(self) -> Storage | None:
@@ -122,19 +134,30 @@ class TableParser(TermParser):
         self.refuse("STORED BY", "USING")
         return found.storage()
 
-    def _column(self, found: _Clauses, *, bare: bool = False) -> tuple[str, pa.DataType | None]:
-        self.refuse(*_TABLE_CONSTRAINTS)
-        if self.peek(1) == "(" or self.peek(2) in ("PRIMARY", "FOREIGN", "UNIQUE", "CHECK"):
-            self.refuse("UNIQUE", "CHECK", "CONSTRAINT")
-            if bare and self.peek(1) == "(":
-                raise NotSupportedError(f"The partition transform {self.peek()} is not supported.")
+    def _elements(self, found: _Clauses) -> list[Column]:
+        def element() -> Column | tuple[()]:
+            if self.table_constraint(found.constraints):
+                return ()
+            name = self.identifier()
+            if self.peek() in ("DECIMAL", "NUMERIC", "DEC") and self.peek(1) in _AFTER_A_TYPE:
+                found.bare_decimals.add(name)
+            return self._column(name, found)
+
+        return [column for column in self.listed(element) if column] if self.peek() == "(" else []
+
+    def _partition_column(self, found: _Clauses) -> tuple[str, pa.DataType | None]:
+        if self.peek(1) == "(":
+            raise NotSupportedError(f"The partition transform {self.peek()} is not supported.")
         name = self.identifier()
-        kind = None if bare and self.peek() in (",", ")") else self.column_type()
-        self.refuse(*_COLUMN_CONSTRAINTS)
+        return (name, None) if self.peek() in (",", ")") else self._column(name, found)
+
+    def _column(self, name: str, found: _Clauses) -> Column:
+        kind = self.column_type()
+        self.column_constraints(name, found.constraints)
         if self.accept("COMMENT"):
             found.properties[serdes.COLUMN_COMMENT + name] = self.string()
-        self.refuse(*_COLUMN_CONSTRAINTS)
-        return name, kind
+        self.column_constraints(name, found.constraints)
+        return Column(name, kind)
 
     def _clauses(self, found: _Clauses, allowed: tuple[str, ...]) -> None:
         """Hive wants them in one order. Any order is as clear."""
@@ -146,7 +169,7 @@ class TableParser(TermParser):
                 found.properties["comment"] = self.string()
             elif clause == "PARTITIONED BY":
                 self.refuse("SPEC")
-                found.partitions = self.listed(lambda: self._column(found, bare=True))
+                found.partitions = self.listed(lambda: self._partition_column(found))
             elif clause == "ROW FORMAT":
                 self._row_format(found)
             elif clause == "STORED AS":

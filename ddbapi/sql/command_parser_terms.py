@@ -21,6 +21,13 @@ T = TypeVar("T")
 _Parser: Any = Hive.parser_class
 _QUERY_STARTS = ("SELECT", "WITH", "FROM", "VALUES")
 _DEEPEST_TYPE = 32  # as deep as a DynamoDB item can be
+_FLOAT_BITS = 24
+_STANDARD_TYPES = {
+    **dict.fromkeys(("CHARACTER VARYING", "NVARCHAR", "NCHAR", "CLOB", "UUID"), pa.string()),
+    **dict.fromkeys(("BLOB", "BYTEA"), pa.binary()),
+    "INT8": pa.int64(),
+    "HUGEINT": pa.decimal128(38, 0),
+}
 
 
 class TermParser(_Parser):  # type: ignore[misc]
@@ -131,6 +138,38 @@ class TermParser(_Parser):  # type: ignore[misc]
         return names
 
     def column_type(self) -> pa.DataType:
+        kind = self._standard_type() or self._hive_type()
+        for _ in range(_DEEPEST_TYPE):
+            if not self.accept("[ ]"):
+                break
+            kind = pa.list_(kind)
+        return kind
+
+    def _standard_type(self) -> pa.DataType | None:
+        """The names that Hive lacks, or reads otherwise than SQL does."""
+        if self.peek() == "FLOAT" and self.peek(1) == "(":
+            self._advance()
+            bits = self._size()
+            return pa.float32() if bits and bits <= _FLOAT_BITS else pa.float64()
+        if self.peek() == "TIMESTAMP" and self.peek(1) in ("WITH", "WITHOUT"):
+            self._advance(2)
+            self.expect("TIME ZONE")
+            return pa.timestamp("us")
+        name = self.choice(*_STANDARD_TYPES)
+        if name is None:
+            return None
+        if _STANDARD_TYPES[name] in (pa.string(), pa.binary()):
+            self._size()
+        return _STANDARD_TYPES[name]
+
+    def _size(self) -> int | None:
+        if not self.accept("("):
+            return None
+        size = int(self._take()) if self.peek().isdecimal() else self.fail("a size")
+        self.expect(")")
+        return size
+
+    def _hive_type(self) -> pa.DataType:
         first, typed = self._index, self.peek()
         self._mark_member_names()
         try:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import pyarrow as pa
+
 from ddbapi.model.definitions import Column, Name, Storage
 
 # Partition columns by lower-case name. None is a column named without a value: a dynamic one.
@@ -36,6 +38,14 @@ class CreateDatabase(Command):
 
 
 @dataclass(frozen=True, kw_only=True)
+class IndexClause:
+    name: str
+    keys: tuple[tuple[str, pa.DataType | None], ...]  # a type is for an undeclared attribute
+    is_local: bool = False
+    included: tuple[str, ...] | None = None  # what it holds besides keys; None for everything
+
+
+@dataclass(frozen=True, kw_only=True)
 class CreateTable(Command):
     name: Name
     if_not_exists: bool = False
@@ -47,6 +57,42 @@ class CreateTable(Command):
     location: str | None = None  # as typed
     properties: Mapping[str, str] = field(default_factory=dict)
     query: str | None = None
+    is_managed: bool = False  # it makes a DynamoDB table, where the others declare what exists
+    primary_key: tuple[str, ...] = ()
+    not_null: tuple[str, ...] = ()
+    indexes: tuple[IndexClause, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class CreateIndex(Command):
+    name: Name  # the table's
+    index: IndexClause
+    if_not_exists: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class DropIndex(Command):
+    name: Name  # the table's
+    index: str
+    if_exists: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackupTable(Command):
+    name: Name
+    backup: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RestoreTable(Command):
+    name: Name  # the new table's
+    backup: str  # a name or an ARN
+
+
+@dataclass(frozen=True, kw_only=True)
+class DropBackup(Command):
+    backup: str  # a name or an ARN
+    if_exists: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,3 +183,13 @@ class ShowPartitions(Command):
 @dataclass(frozen=True, kw_only=True)
 class ShowCreate(Command):
     name: Name
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShowIndexes(Command):
+    name: Name
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShowBackups(Command):
+    name: Name | None = None

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from ddbapi.catalog.serdes import CLASSES, COLUMN_COMMENT, COLUMNAR, DYNAMODB_HANDLER
 from ddbapi.model.definitions import Column, Definition, FileTable, Format, Name, Storage, View
 from ddbapi.model.hive_types import hive_name
 from ddbapi.sql.command_parser_tables import DELIMITERS
+from ddbapi.sql.commands import CreateTable, IndexClause
 
 _SPECIAL = re.compile(r"[\\'\x00-\x1f\x7f]")
 _ESCAPES = {"\\": r"\\", "'": r"\'", "\t": r"\t", "\n": r"\n", "\r": r"\r"}
@@ -35,6 +36,31 @@ def create_statement(definition: Definition) -> str:
     return "\n".join(lines)
 
 
+def managed_statement(command: CreateTable) -> str:
+    properties = dict(command.properties)
+    constraints = [f"PRIMARY KEY {_names(command.primary_key)}"] if command.primary_key else []
+    constraints += map(_index, command.indexes)
+    elements = _columns(command.columns, properties, command.not_null, constraints)
+    lines = [f"CREATE TABLE {_table_name(command.name)}{elements}"]
+    if "comment" in properties:
+        lines.append(f"COMMENT {_string(properties.pop('comment'))}")
+    if properties:
+        lines.append(f"TBLPROPERTIES{_properties(properties)}")
+    return "\n".join(lines)
+
+
+def _index(index: IndexClause) -> str:
+    keys = ", ".join(_quoted(n) + (f" {hive_name(kind)}" if kind else "") for n, kind in index.keys)
+    text = f"{'LOCAL' if index.is_local else 'GLOBAL'} INDEX {_quoted(index.name)} ({keys})"
+    if index.included is None:
+        return text
+    return f"{text} INCLUDE {_names(index.included)}" if index.included else f"{text} KEYS ONLY"
+
+
+def _names(names: Iterable[str]) -> str:
+    return f"({', '.join(map(_quoted, names))})"
+
+
 def _storage(storage: Storage) -> Iterator[str]:
     kind, serde = storage.format, storage.serde
     if kind is Format.TEXT and serde.keys() <= set(DELIMITERS.values()):
@@ -53,14 +79,20 @@ def _storage(storage: Storage) -> Iterator[str]:
     yield f"STORED AS {kind.name if has_keyword else 'TEXTFILE'}"
 
 
-def _columns(columns: Iterable[Column], properties: dict[str, str]) -> str:
+def _columns(
+    columns: Iterable[Column],
+    properties: dict[str, str],
+    not_null: Collection[str] = (),
+    constraints: Sequence[str] = (),
+) -> str:
     """Takes the columns' comments out of `properties`."""
     lines = []
     for column in columns:
         comment = properties.pop(COLUMN_COMMENT + column.name, None)
-        suffix = "" if comment is None else f" COMMENT {_string(comment)}"
+        suffix = " NOT NULL" if column.name in not_null else ""
+        suffix += "" if comment is None else f" COMMENT {_string(comment)}"
         lines.append(f"{_quoted(column.name)} {hive_name(column.type)}{suffix}")
-    return _block(lines)
+    return _block([*lines, *constraints])
 
 
 def _properties(properties: Mapping[str, str]) -> str:

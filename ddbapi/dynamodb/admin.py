@@ -1,0 +1,230 @@
+"""Creates, changes and deletes tables and their indexes, and waits until that is done."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from ddbapi.aws.requests import Requests
+from ddbapi.dynamodb import admin_shapes as shapes
+from ddbapi.dynamodb.admin_calls import Json, ask, change, error_code, polls
+from ddbapi.dynamodb.admin_shapes import Description, IndexShape, Settings, Units
+from ddbapi.errors import DatabaseError, OperationalError
+
+_REQUEST_TAG = "ddbapi.request"
+_LAGGING_POLLS = 8  # some five seconds, in which a description may not yet show a change
+_BUSY = ("CREATING", "UPDATING")
+
+
+def describe(requests: Requests, name: str) -> Description | None:
+    reply = ask(requests, "DescribeTable", f"table {name}", {"TableName": name})
+    return Description(reply["Table"]) if reply else None
+
+
+def create_table(requests: Requests, request: Json) -> Description | None:
+    """None if the name is taken. It does not wait."""
+    name = request["TableName"]
+    # After a lost reply, only this tells our table from one that someone else made meanwhile.
+    tag = {"Key": _REQUEST_TAG, "Value": uuid.uuid4().hex}
+
+    def landed() -> Json | None:
+        table = describe(requests, name)
+        if table is None:
+            return None
+        params = {"ResourceArn": wait_until_usable(requests, table).facts["TableArn"]}
+        for count in polls(requests):
+            reply = ask(requests, "ListTagsOfResource", f"table {name}", params) or {}
+            if reply.get("Tags") or count >= _LAGGING_POLLS:
+                break
+        return {"TableDescription": table.facts} if tag in reply.get("Tags", ()) else None
+
+    try:
+        reply = change(requests, "CreateTable", f"table {name}", request | {"Tags": [tag]}, landed)
+    except DatabaseError as error:
+        if error_code(error) == "ResourceInUseException":
+            return None
+        raise
+    finally:
+        _forget_facts(requests)
+    return Description(reply["TableDescription"])
+
+
+def delete_table(requests: Requests, table: Description) -> None:
+    """Deletes by name, as DynamoDB must, but only just after seeing that it is the same table."""
+
+    def landed() -> Json | None:
+        now = _same(requests, table)
+        return {} if now is None or now.status == "DELETING" else None
+
+    try:
+        for _ in polls(requests):
+            now = _same(requests, table)
+            if now is None:
+                return
+            if now.status not in (*_BUSY, "DELETING"):
+                params = {"TableName": table.name}
+                change(requests, "DeleteTable", f"table {table.name}", params, landed)
+                break
+        for _ in polls(requests):
+            if _same(requests, table) is None:
+                return
+    except DatabaseError as error:
+        if error_code(error) != "ResourceNotFoundException":
+            raise
+    finally:
+        _forget_facts(requests, table)
+
+
+def wait_until_usable(requests: Requests, table: Description) -> Description:
+    """For a new table, and all of its indexes."""
+    return _wait(
+        requests, table, lambda now: all(i.status == "ACTIVE" for i in now.indexes.values())
+    )
+
+
+def create_index(
+    requests: Requests, table: Description, index: IndexShape, tags: Mapping[str, str]
+) -> None:
+    def is_made(now: Description) -> bool:
+        found = now.indexes.get(index.name)
+        return found is not None and replace(found, status=index.status, units=None) == index
+
+    request = {
+        "AttributeDefinitions": shapes.attribute_definitions({**table.tags, **tags}),
+        "GlobalSecondaryIndexUpdates": [
+            {"Create": shapes.index_request(index, table.settings.units)}
+        ],
+    }
+    _update(requests, table, request, is_made)
+    wait_for_index(requests, table, index.name)
+
+
+def wait_for_index(requests: Requests, table: Description, name: str) -> None:
+    now = _wait(requests, table, lambda now: _index_status(now, name) != "CREATING")
+    if _index_status(now, name) in (None, "DELETING"):
+        raise OperationalError(f"The index {name} of {table.name} was dropped before it was built.")
+
+
+def delete_index(requests: Requests, table: Description, name: str) -> None:
+    if _index_status(table, name) != "DELETING":
+        request = {"GlobalSecondaryIndexUpdates": [{"Delete": {"IndexName": name}}]}
+        _update(
+            requests, table, request, lambda now: _index_status(now, name) in (None, "DELETING")
+        )
+    _wait(requests, table, lambda now: _index_status(now, name) != "DELETING")
+
+
+def change_settings(requests: Requests, table: Description, wanted: Settings) -> None:
+    """DynamoDB takes one kind of change at a time, and refuses one that changes nothing."""
+    if wanted.units != table.settings.units:
+        request = _capacity_request(table, wanted.units)
+        # New units show only when the update is over.
+        _update(
+            requests,
+            table,
+            request,
+            lambda now: now.settings.units == wanted.units or now.status == "UPDATING",
+        )
+    if wanted.stream != table.settings.stream:
+        if table.settings.stream:
+            _set_stream(requests, table, None)
+        if wanted.stream:
+            _set_stream(requests, table, wanted.stream)
+
+
+def time_to_live(requests: Requests, name: str) -> str | None:
+    """The attribute that says when an item expires."""
+    reply = ask(requests, "DescribeTimeToLive", f"table {name}", {"TableName": name}) or {}
+    facts = reply.get("TimeToLiveDescription") or {}
+    is_on = facts.get("TimeToLiveStatus") in ("ENABLED", "ENABLING")
+    return facts.get("AttributeName") if is_on else None
+
+
+def set_time_to_live(requests: Requests, name: str, attribute: str, *, enabled: bool) -> None:
+    """DynamoDB takes up to an hour over it, during which the table is usable."""
+
+    def landed() -> Json | None:
+        return {} if time_to_live(requests, name) == (attribute if enabled else None) else None
+
+    wanted = {"Enabled": enabled, "AttributeName": attribute}
+    params = {"TableName": name, "TimeToLiveSpecification": wanted}
+    change(requests, "UpdateTimeToLive", f"table {name}", params, landed)
+
+
+def _capacity_request(table: Description, units: Units | None) -> Json:
+    before = table.settings.units
+    request = shapes.throughput(units) if before and units else shapes.billing_request(units)
+    # An index left with less than its table would throttle the table's writes.
+    following = [
+        {"Update": {"IndexName": index.name, **shapes.throughput(units)}}
+        for index in table.indexes.values()
+        if units and not index.is_local and (before is None or index.units == before)
+    ]
+    return request | ({"GlobalSecondaryIndexUpdates": following} if following else {})
+
+
+def _set_stream(requests: Requests, table: Description, view: str | None) -> None:
+    _update(requests, table, shapes.stream_request(view), lambda now: now.settings.stream == view)
+
+
+def _update(
+    requests: Requests, table: Description, request: Json, shows: Callable[[Description], bool]
+) -> None:
+    def landed() -> Json | None:
+        now = _same(requests, table)
+        if now is None:
+            raise _vanished(table)
+        return {} if shows(now) else None
+
+    _wait(requests, table, lambda _: True)
+    try:
+        params = {"TableName": table.name, **request}
+        change(requests, "UpdateTable", f"table {table.name}", params, landed)
+        for count in polls(requests):
+            if landed() is not None or count >= _LAGGING_POLLS:
+                break
+        _wait(requests, table, lambda _: True)
+    finally:
+        _forget_facts(requests, table)
+
+
+def _wait(
+    requests: Requests, table: Description, is_ready: Callable[[Description], bool]
+) -> Description:
+    """Until the table is active and `is_ready`."""
+    try:
+        for count in polls(requests):
+            now = _same(requests, table)
+            if now is None:
+                if count >= _LAGGING_POLLS:
+                    break
+            elif now.status not in (*_BUSY, "ACTIVE"):
+                raise OperationalError(f"The table {table.name} is {now.status}.")
+            elif now.status == "ACTIVE" and is_ready(now):
+                return now
+        raise _vanished(table)
+    finally:
+        _forget_facts(requests, table)
+
+
+def _same(requests: Requests, table: Description) -> Description | None:
+    now = describe(requests, table.name)
+    # Some emulators give no id.
+    field = "TableId" if "TableId" in table.facts else "CreationDateTime"
+    return now if now and now.facts.get(field) == table.facts.get(field) else None
+
+
+def _index_status(table: Description, name: str) -> str | None:
+    index = table.indexes.get(name)
+    return index.status if index else None
+
+
+def _vanished(table: Description) -> OperationalError:
+    return OperationalError(f"The table {table.name} was deleted while the statement ran.")
+
+
+def _forget_facts(requests: Requests, table: Description | None = None) -> None:
+    requests.account.tables.clear()  # they are kept under each spelling that was typed
+    if table:
+        requests.account.samples.forget((table.name, table.identity))

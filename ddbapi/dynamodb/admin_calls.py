@@ -1,0 +1,77 @@
+"""Sends the requests that manage tables, so that none takes effect twice, and waits for them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import msgspec
+from botocore import xform_name
+
+from ddbapi.aws import failures
+from ddbapi.aws.requests import Action, Requests
+from ddbapi.dynamodb.gateway import checked_body
+from ddbapi.errors import OperationalError
+
+Json = dict[str, Any]
+_MISSING = ("ResourceNotFoundException", "BackupNotFoundException")
+
+
+def ask(requests: Requests, action: str, subject: str, params: Json) -> Json | None:
+    """A request that changes nothing. None if its subject does not exist."""
+
+    def attempt() -> Json | None:
+        try:
+            return _call(requests, action, params)
+        except failures.AWS_FAILURES as error:
+            if failures.error_code(error) in _MISSING:
+                return None
+            raise
+
+    return requests.send(Action("dynamodb", action, subject, is_metadata=True), attempt)
+
+
+def change(
+    requests: Requests, action: str, subject: str, params: Json, landed: Callable[[], Json | None]
+) -> Json:
+    """`landed` looks for the effect of a try whose reply was lost, and stands in for that reply."""
+    is_in_doubt = False
+
+    def attempt() -> Json:
+        nonlocal is_in_doubt
+        if is_in_doubt and (reply := landed()) is not None:
+            return reply
+        try:
+            return _call(requests, action, params)
+        except failures.AWS_FAILURES as error:
+            if failures.is_transient(error):
+                is_in_doubt = is_in_doubt or not failures.is_throttle(error)
+            elif is_in_doubt and (reply := landed()) is not None:
+                return reply  # descriptions lag, so the first look may have come too soon
+            raise
+
+    return requests.send(Action("dynamodb", action, subject), attempt)
+
+
+def polls(requests: Requests) -> Iterator[int]:
+    """Counts for ever, with growing pauses. A backfill may take hours: only a cancel ends it."""
+    for count in itertools.count(1):
+        requests.check()
+        yield count
+        requests.pause(count)
+
+
+def error_code(error: BaseException) -> str:
+    """DynamoDB's own name for the failure behind one of our errors."""
+    return failures.error_code(error.__cause__) if isinstance(error.__cause__, Exception) else ""
+
+
+def _call(requests: Requests, action: str, params: Json) -> Json:
+    method = getattr(requests.account.client("dynamodb"), xform_name(action))
+    try:
+        return msgspec.json.decode(checked_body(method(**params)), type=Json)
+    except msgspec.DecodeError as error:
+        raise OperationalError(
+            f"The reply to {action} is not DynamoDB's. Check endpoint_url."
+        ) from error

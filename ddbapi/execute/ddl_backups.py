@@ -1,0 +1,105 @@
+"""BACKUP TABLE, RESTORE TABLE, SHOW BACKUPS and DROP BACKUP."""
+
+from __future__ import annotations
+
+import uuid
+from datetime import datetime, timezone
+
+from ddbapi.catalog import records
+from ddbapi.dynamodb import admin, admin_backups
+from ddbapi.dynamodb.admin_backups import Backup
+from ddbapi.errors import ProgrammingError
+from ddbapi.execute.ddl_tables import NewTable
+from ddbapi.execute.ddl_targets import (
+    VALID_NAME,
+    dynamodb_name,
+    find_target,
+    find_undeclared,
+    is_managed,
+)
+from ddbapi.execute.result import Result, SmallResult
+from ddbapi.execute.run import Run
+from ddbapi.model.definitions import MappedTable, Name
+from ddbapi.sql import commands
+
+
+def backup_table(run: Run, command: commands.BackupTable) -> Result:
+    target = find_target(run, command.name, run.define(command.name))
+    table, name = target.table.name, command.backup
+    if name is None:
+        name = f"{table[:200]}-{datetime.now(timezone.utc):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:6]}"
+    elif not VALID_NAME.fullmatch(name):
+        raise ProgrammingError(
+            f"DynamoDB does not allow a backup named {name}. "
+            "Use 3 to 255 letters, digits, underscores, hyphens and dots."
+        )
+    elif any(backup.name == name for backup in admin_backups.list_backups(run.requests, table)):
+        raise ProgrammingError(f"{command.name} already has a backup {name}.")
+    backup = admin_backups.create_backup(run.requests, table, name)
+    if target.definition and is_managed(target.definition):
+        # The table may be dropped before the backup is restored, and its columns with it.
+        run.catalog.store_analysis(_columns_key(backup), records.encode(target.definition)[1])
+    return _shown([backup])
+
+
+def restore_table(run: Run, command: commands.RestoreTable) -> None:
+    new = NewTable.named(run, command.name)
+    backup = _find(run, command.backup)
+    if backup is None:
+        raise _missing(command.backup)
+    stored = run.catalog.analysis(_columns_key(backup))
+    found = records.decode(new.name, "dynamodb", stored) if stored else None
+    definition = found if isinstance(found, MappedTable) else None
+    if definition is None:
+        new.check_reachable_undeclared()
+    table = new.is_free(run) and admin_backups.restore(run.requests, backup, new.dynamodb_name)
+    if not table:
+        raise new.taken()
+    new.register(run, table, definition)
+    admin.wait_until_usable(run.requests, table)
+
+
+def drop_backup(run: Run, command: commands.DropBackup) -> None:
+    if backup := _find(run, command.backup):
+        admin_backups.delete_backup(run.requests, backup)
+    elif not command.if_exists:
+        raise _missing(command.backup)
+
+
+def show_backups(run: Run, command: commands.ShowBackups) -> Result:
+    table = _table_or_former_table(run, command.name) if command.name else None
+    return _shown(admin_backups.list_backups(run.requests, table))
+
+
+def _table_or_former_table(run: Run, name: Name) -> str:
+    if definition := run.define(name):
+        return find_target(run, name, definition).table.name
+    former = dynamodb_name(Name(name.table, run.existing_database(name.database)))
+    table = find_undeclared(run, former)
+    return table.name if table else former
+
+
+def _find(run: Run, name: str) -> Backup | None:
+    if name.startswith("arn:"):
+        return admin_backups.describe_backup(run.requests, name)
+    found = [backup for backup in admin_backups.list_backups(run.requests) if backup.name == name]
+    if len(found) > 1:
+        arns = ", ".join(backup.arn for backup in found)
+        raise ProgrammingError(f"Several backups are named {name}. Give one's ARN: {arns}.")
+    return found[0] if found else None
+
+
+def _missing(name: str) -> ProgrammingError:
+    return ProgrammingError(f"There is no backup {name}. SHOW BACKUPS lists them.")
+
+
+def _columns_key(backup: Backup) -> str:
+    return f"backup:{uuid.uuid5(uuid.NAMESPACE_URL, backup.arn)}"  # an ARN may be too long for Glue
+
+
+def _shown(backups: list[Backup]) -> Result:
+    def created(backup: Backup) -> str:
+        return f"{datetime.fromtimestamp(backup.created, timezone.utc):%Y-%m-%d %H:%M:%S}"
+
+    rows = [(b.name, b.table, b.status.lower(), created(b), b.arn) for b in backups]
+    return SmallResult.of_text(["name", "table", "status", "created", "arn"], rows)

@@ -1,0 +1,114 @@
+"""Which DynamoDB table a statement means, and whether ddbapi created that very table."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from ddbapi.aws.failures import AccessDenied
+from ddbapi.dynamodb.admin import describe
+from ddbapi.dynamodb.admin_shapes import Description
+from ddbapi.dynamodb.metadata import list_tables
+from ddbapi.errors import NotSupportedError, ProgrammingError
+from ddbapi.execute.run import Run
+from ddbapi.model.definitions import DEFAULT_DATABASE, Definition, MappedTable, Name
+from ddbapi.model.mapping import TABLE_NAME, mapping_of
+from ddbapi.sql.structure import undeclared_name
+
+IDENTITY = "ddbapi.table_identity"  # of the table that a definition was created with
+VALID_NAME = re.compile(r"[\w.-]{3,255}", re.ASCII)  # of a table, an index or a backup
+_NOT_IN_A_NAME = re.compile(r"[^\w.-]", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Target:
+    table: Description
+    definition: MappedTable | None
+
+
+def is_managed(definition: Definition | None) -> bool:
+    return isinstance(definition, MappedTable) and IDENTITY in definition.properties
+
+
+def mark_undeclared(run: Run, table: Description) -> None:
+    """With no definition to hold it, the mark is kept among the analyses, out of SQL's reach."""
+    run.catalog.store_analysis(f"created:{table.name}", json.dumps(table.identity))
+
+
+def is_marked(run: Run, table: Description) -> bool:
+    return run.catalog.analysis(f"created:{table.name}") == json.dumps(table.identity)
+
+
+def dynamodb_name(name: Name) -> str:
+    """The name as typed, after its database unless that is the default, if DynamoDB allows it."""
+    typed = name.table if name.database == DEFAULT_DATABASE else str(name)
+    if VALID_NAME.fullmatch(typed):
+        return typed
+    return "ddbapi." + _NOT_IN_A_NAME.sub(lambda found: f"-{ord(found[0]):x}-", typed)
+
+
+def renamed_tables(run: Run, names: Iterable[str]) -> Iterator[str]:
+    """The DynamoDB tables behind those names of the default database that DynamoDB refuses."""
+    for name in names:
+        if not VALID_NAME.fullmatch(name):
+            with contextlib.suppress(NotSupportedError):  # another engine's table in Glue
+                found = run.catalog.get(Name(name, DEFAULT_DATABASE))
+                if isinstance(found, MappedTable) and is_managed(found):
+                    yield found.properties[TABLE_NAME]
+
+
+def find_undeclared(run: Run, name: str) -> Description | None:
+    """The table of exactly this name, or else the only one that matches it ignoring case."""
+    if not VALID_NAME.fullmatch(name):
+        return None
+    if table := describe(run.requests, name):
+        return table
+    try:
+        matches = [known for known in list_tables(run.gateway) if known.lower() == name.lower()]
+    except AccessDenied:
+        return None
+    if len(matches) > 1:
+        raise ProgrammingError(f"The name {name} could mean {' or '.join(matches)}.")
+    return describe(run.requests, matches[0]) if matches else None
+
+
+def find_target(run: Run, name: Name, definition: Definition | None) -> Target:
+    if definition is None:
+        table = find_undeclared(run, undeclared_name(name))
+    elif not isinstance(definition, MappedTable):
+        raise ProgrammingError(f"{name} is not a DynamoDB table.")
+    else:
+        table = find_undeclared(run, mapping_of(definition).table_name or "")
+    if table is None:
+        raise ProgrammingError(f"There is no table {name} in DynamoDB.")
+    return Target(table, definition)
+
+
+def spelt_as(name: str, known: Iterable[str]) -> str | None:
+    """An exact match wins, else a unique match ignoring case."""
+    matches = [other for other in known if other.lower() == name.lower()]
+    if name in matches:
+        return name
+    if len(matches) > 1:
+        raise ProgrammingError(f"The name {name} could mean {' or '.join(sorted(matches))}.")
+    return matches[0] if matches else None
+
+
+def attribute_of(definition: MappedTable, column: str) -> tuple[str, str]:
+    """The attribute that a column stands for, and the DynamoDB type that it is written as."""
+    mapping = mapping_of(definition)
+    found = spelt_as(column, mapping.attributes)
+    if found is None:
+        raise ProgrammingError(
+            f"{definition.name.table} has no column {column}. "
+            f"It has {', '.join(mapping.attributes)}."
+        )
+    return mapping.attributes[found], mapping.tags[found]
+
+
+def columns_by_attribute(definition: MappedTable | None) -> dict[str, str]:
+    attributes = mapping_of(definition).attributes if definition else {}
+    return {attribute: column for column, attribute in attributes.items()}
