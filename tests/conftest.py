@@ -12,6 +12,7 @@ import ddbapi
 from ddbapi.cli.sandbox import REGION, isolated_aws, ministack
 from tests.support import tables
 from tests.support.dynalite import dynalite
+from tests.support.folders import Folders
 from tests.support.proxy import Proxy
 from tests.support.s3 import S3Proxy
 
@@ -121,3 +122,10 @@ def connect(request, proxy):
 @pytest.fixture
 def con(connect):
     return connect()
+
+
+@pytest.fixture
+def folders(tmp_path):
+    """Declares tables over local files, on a connection of its own."""
+    with closing(ddbapi.connect(allow_local_files=True, catalog=":memory:")) as con:
+        yield Folders(con, tmp_path)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -34,7 +34,7 @@ def row_blocks(file: TextFile, splitter: Splitter) -> Generator[Block, None, Non
             raise file.error(
                 block.offset + size,
                 "text follows a closing quote. The delimiter may be wrong, a quote may be left"
-                " open, or one within a value is not doubled",
+                " open, one within a value may not be doubled, or 'escapeChar' may be wrong",
             )
         return size
 
@@ -43,6 +43,12 @@ def row_blocks(file: TextFile, splitter: Splitter) -> Generator[Block, None, Non
 
 def header_names(fields: Sequence[str]) -> list[str]:
     return [field.strip() or f"_c{position}" for position, field in enumerate(fields)]
+
+
+def _is_rearranged(names: Sequence[str], declared: Sequence[str]) -> bool:
+    """Whether the header uses the table's own names, and shows that positions would misread."""
+    is_same_naming = set(names) <= set(declared) or set(declared) <= set(names)
+    return is_same_naming and any(a != b for a, b in zip(names, declared, strict=False))
 
 
 class _Reader:
@@ -63,11 +69,10 @@ class _Reader:
                     block = self._read_header(block)
                     self._check_delimiter(block)
                 # A file of many blocks is worth several cores.
-                yield from self._read_clean(block, use_threads=number > 0) or self._read(block)
+                batch = self._read_even(block, use_threads=number > 0)
+                yield from self._read_uneven(block) if batch is None else [batch]
 
     def _names_in(self, line: bytes) -> list[str]:
-        if self._splitter.whole_rows_size(line) < len(line):
-            return []
         return [name.lower() for name in header_names(self._splitter.fields(line))]
 
     def _read_header(self, block: Block) -> Block:
@@ -87,11 +92,11 @@ class _Reader:
                     f" ({', '.join(self._declared)})",
                 )
             self._names = names
-        elif match is None and names != self._declared and sorted(names) == sorted(declared):
+        elif match is None and _is_rearranged(names, self._declared):
             raise self._file.error(
                 block.offset - 2,
-                f"the header has the table's columns in another order. Set '{HEADER_MATCH}' to"
-                " 'names' to follow the header, or to 'position' to ignore it",
+                f"the header has the table's columns in other places ({', '.join(names)}). Set"
+                f" '{HEADER_MATCH}' to 'names' to follow the header, or to 'position' to ignore it",
             )
         return block
 
@@ -116,26 +121,24 @@ class _Reader:
         name = column.name.lower()
         return self._names.index(name) if name in self._names else len(self._names)
 
-    def _read_clean(self, block: Block, use_threads: bool) -> list[pa.RecordBatch]:
-        """One pass of Arrow's reader, or nothing if the block needs more care."""
-        first = self._splitter.rows(block.data, limit=1).widths.to_pylist()
-        if not self._is_clean or not first or first[0] > len(self._names):
-            return []
-        if first[0] == 1 < len(self._names):  # lines of spaces could pass for rows
-            return []
-        types = {
-            position: column.type if self._arrow_reads(column.type, block.data) else pa.binary()
-            for column in self._columns
-            if (position := self._position(column)) < first[0]
+    def _read_even(self, block: Block, use_threads: bool) -> pa.RecordBatch | None:
+        """Read rows that are all as wide as the first, in one pass if Arrow can convert them."""
+        width = pc.max(self._splitter.rows(block.data, limit=1).widths).as_py() or 0
+        # With one field of several, lines of spaces would pass for rows.
+        if not min(2, len(self._names)) <= width <= len(self._names):
+            return None
+        kinds = {
+            at: column.type for column in self._columns if (at := self._position(column)) < width
         }
-        try:
-            table = self._splitter.split(block.data, first[0], types, use_threads)
-        except pa.ArrowInvalid:
+        as_bytes = dict.fromkeys(kinds, pa.binary())
+        typed = as_bytes | {at: k for at, k in kinds.items() if self._arrow_reads(k, block.data)}
+        for types in (typed, as_bytes) if self._is_clean and typed != as_bytes else (as_bytes,):
+            with suppress(pa.ArrowInvalid):
+                table = self._splitter.split(block.data, width, types, use_threads)
+                if not any(is_suspect(part) for column in table.columns for part in column.chunks):
+                    return self._convert(table, block)
             self._is_clean = False
-            return []
-        if any(is_suspect(chunk) for column in table.columns for chunk in column.chunks):
-            return []
-        return [self._convert(table, block)]
+        return None
 
     def _arrow_reads(self, kind: pa.DataType, data: bytes) -> bool:
         if pa.types.is_integer(kind):
@@ -145,7 +148,7 @@ class _Reader:
             return bool(layout.quote) or not layout.escape or layout.escape not in data
         return not (pa.types.is_nested(kind) or pa.types.is_decimal(kind) or kind == pa.binary())
 
-    def _read(self, block: Block) -> list[pa.RecordBatch]:
+    def _read_uneven(self, block: Block) -> list[pa.RecordBatch]:
         """Read rows of any widths, each width apart, and keep all fields as bytes at first."""
         rows = self._rows(block)
         if not len(rows.texts):

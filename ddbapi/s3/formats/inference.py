@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import json
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -11,7 +12,6 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any
 
-import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -35,7 +35,7 @@ _MONEY_SCALE = 2
 _DELIMITERS = (",", "\t", ";", "|")
 # Leading zeros or a plus sign mark a code or a telephone number.
 _QUANTITY = r"^-?((0|[1-9]\d*)(\.\d+)?|\.\d+)([eE][+-]\d{1,3})?$"
-_decode_object = msgspec.json.Decoder(dict[str, Any], float_hook=Decimal).decode
+_decode = json.JSONDecoder(parse_float=Decimal).decode  # NaN and Infinity come as floats
 
 
 def infer_table(
@@ -64,6 +64,7 @@ def infer_table(
 def _detect_format(source: Source) -> Format:
     name, codec = split_codec(source.url)
     suffix = name.rpartition(".")[2]
+    suffix = {"tsv": "csv", "jsonl": "json", "ndjson": "json"}.get(suffix, suffix)
     if suffix in ("parquet", "orc", "csv", "json"):
         return Format(suffix)
     if source.size > 8 and source.read_range(source.size - 4, 4) == b"PAR1":
@@ -220,7 +221,9 @@ def _json_columns(sources: Sequence[Source], layout: Layout) -> list[Column]:
             continue
         for line in islice(LINE.finditer(block.data), 1 + _SAMPLE_ROWS // len(sources)):
             try:
-                rows.append(_decode_object(line[0].strip() or b"{}"))
+                rows.append(_decode(line[0].strip().decode() or "{}"))
+                if not isinstance(rows[-1], dict):
+                    raise ValueError("it is an array or a lone value")
             except (ValueError, RecursionError) as error:
                 raise file.error(block.offset + line.start(), not_an_object(error)) from error
     return _members(rows)
@@ -242,6 +245,9 @@ def _json_type(values: Sequence[Any]) -> pa.DataType:
         return pa.bool_()
     if kinds and kinds <= {int, Decimal}:
         return _number_type(list(map(Decimal, values)))
+    if kinds and kinds <= {int, Decimal, float}:
+        finite = {Decimal(value) for value in values if not isinstance(value, float)}
+        return pa.float64() if NumberProfile.of(finite).fit_double else pa.string()
     if kinds == {list}:
         return pa.list_(_json_type([element for value in values for element in value]))
     if kinds == {dict}:

@@ -25,6 +25,8 @@ from ddbapi.s3.formats.text_values import is_suspect, show_text
 
 _SPELLING_BYTES = 64 << 10
 _THREAD_BYTES = 1 << 20
+_NOT_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*")|NaN|-?Infinity')
+_NULL_ROW = rb"(^|[\r\n}])\s*null"
 _decode_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _decode_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _decode_string = msgspec.json.Decoder(str).decode
@@ -43,6 +45,14 @@ def not_an_object(error: Exception) -> str:
     return f"this is not a JSON object ({error}). Each line must hold one whole object, in UTF-8"
 
 
+def _decode_line(line: bytes) -> dict[str, msgspec.Raw]:
+    try:
+        return _decode_object(line)
+    except msgspec.DecodeError:
+        # Python writes NaN and Infinity bare, and Arrow's reader takes them.
+        return _decode_object(_NOT_FINITE.sub(lambda word: word[1] or b'"%s"' % word[0], line))
+
+
 class _Reader:
     def __init__(self, file: TextFile, table: FileTable, wanted: Wanted) -> None:
         self._file = file
@@ -54,7 +64,7 @@ class _Reader:
 
     def read_clean(self, data: bytes, use_threads: bool) -> pa.RecordBatch | None:
         # Arrow takes a line that is just `null` for a row, or crashes on it.
-        if pc.match_substring_regex(as_value(data), rb"(^|[\r\n}])\s*null").true_count:
+        if b"null" in data and pc.match_substring_regex(as_value(data), _NULL_ROW).true_count:
             return None
         try:
             fields = [_arrow_field(pa.field(*column), data) for column in self._columns]
@@ -84,7 +94,7 @@ class _Reader:
         for line in LINE.finditer(block.data):
             try:
                 if line[0].strip():
-                    rows.append(_decode_object(line[0]))
+                    rows.append(_decode_line(line[0]))
                     offsets.append(block.offset + line.start())
             except (ValueError, RecursionError) as error:
                 if self._count_bad_line is None:
@@ -123,8 +133,10 @@ class _Reader:
             return _decode_string(raw) if text.startswith(b'"') else text.decode()
         except ValueError as error:
             if self._count_unfit is None:
-                is_text = isinstance(error, UnicodeError)
-                problem = "is not UTF-8" if is_text else f"does not fit the type {hive_name(kind)}"
+                is_scalar = not pa.types.is_nested(kind)  # any valid text would have done
+                problem = (
+                    "is not UTF-8" if is_scalar else f"does not fit the type {hive_name(kind)}"
+                )
                 raise DataError(f"{show_text(text)} {problem}") from error
             self._count_unfit(1)
             return None

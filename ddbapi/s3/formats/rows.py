@@ -99,9 +99,9 @@ class Splitter:
         return pc.add(pc.count_substring(texts, layout.delimiter), 1)
 
     def fields(self, row: bytes) -> list[str]:
-        """The fields of one line, such as a header."""
+        """The fields of one line, such as a header. It has none if its quotes are wrong."""
         found = self.rows(row, limit=1)
-        if not len(found.texts):
+        if not len(found.texts) or self.whole_rows_size(row) < len(row):
             return []
         width = found.widths[0].as_py()
         table = self.split(row + b"\n", width, dict.fromkeys(range(width), pa.binary()))

@@ -88,6 +88,9 @@ def _bounds(statistics: Any, stored: pa.DataType) -> tuple[Any, Any] | None:
         return raw
     if family == "float":
         return (Decimal(raw[0]), Decimal(raw[1])) if all(map(math.isfinite, raw)) else None
+    if types.is_decimal(stored) and isinstance(raw[0], int):
+        # Spark stores short decimals as integers, whose statistics older pyarrow cannot convert.
+        return Decimal(f"{raw[0]}e{-stored.scale}"), Decimal(f"{raw[1]}e{-stored.scale}")
     if family == "exact":
         return Decimal(statistics.min), Decimal(statistics.max)
     if stored == pa.date32():

@@ -56,7 +56,7 @@ def unfit(text: str, kind: pa.DataType) -> DataError:
         time = " 23:59:59.999999" if pa.types.is_timestamp(kind) else ""
         message += f", which is written like 2026-12-31{time}"
     elif re.fullmatch(r"\W{0,2}\d+([,.' \xa0]\d+)*[, '\xa0]\d+(\.\d+)?", text):
-        message += ", which takes a decimal point and no thousands separator"
+        message += ". Numbers take no thousands separator, and no decimal comma"
     return DataError(message)
 
 

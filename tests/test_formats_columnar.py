@@ -1,0 +1,166 @@
+"""Reading Parquet and ORC, and inferring tables from files."""
+
+import gzip
+import io
+import random
+from datetime import date, datetime, timedelta, timezone
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+from pyarrow import orc, parquet
+
+from ddbapi import DataError, ProgrammingError
+from ddbapi.s3.formats import columnar
+from tests.support.folders import LENIENT, ORC, PARQUET
+
+GROUPS, GROUP_ROWS = 8, 500
+
+
+def as_parquet(columns, **options):
+    parquet.write_table(pa.table(columns), sink := io.BytesIO(), **options)
+    return sink.getvalue()
+
+
+def as_orc(columns):
+    orc.write_table(pa.table(columns), sink := pa.BufferOutputStream())
+    return sink.getvalue().to_pybytes()
+
+
+@pytest.mark.parametrize(("storage", "encode"), [(PARQUET, as_parquet), (ORC, as_orc)])
+def test_columns_are_matched_by_name(folders, storage, encode):
+    data = encode({"other": [0], "S": [{"Y": "a", "z": 1}], "ID": [7]})
+    folder = folders.create("id int, s struct<x:int,y:string>, later date", storage, data)
+    assert folders.rows() == [(7, {"x": None, "y": "a"}, None)]
+    assert folders.rows("SELECT count(*), count(later) FROM t") == [(1, 0)]
+    (folder / "part").write_bytes(data[:-9])
+    with pytest.raises(DataError, match=r"t/part cannot be read as .* truncated"):
+        folders.rows()
+
+
+def test_old_orc_files_are_matched_by_position(folders):
+    data = as_orc({"_col0": [1], "_col1": ["a"]})
+    assert folders.read("id int, name string", ORC, data) == [(1, "a")]
+
+
+@pytest.mark.parametrize(
+    ("kind", "values"),
+    [
+        ("int", [1, 2**31]),
+        ("decimal(5,2)", [0.1, 0.125]),
+        ("float", [0.1, 0.123456789012]),
+        ("double", [2**53, 2**53 + 1]),
+        ("timestamp", pa.array([1000, 1001], pa.timestamp("ns"))),
+        ("array<tinyint>", [[1], [2, 300]]),
+    ],
+)
+def test_reading_never_rounds(folders, kind, values):
+    data = as_parquet({"v": values})
+    with pytest.raises(DataError, match="t/part, row 2: in column v"):
+        folders.read(f"v {kind}", PARQUET, data)
+    folders.create(f"v {kind}", PARQUET, data, LENIENT, name="lenient")
+    cursor = folders.con.execute("SELECT v FROM lenient")
+    assert (len(cursor.fetchall()), cursor.stats.malformed_values) == (2, 1)
+
+
+def test_timestamps_are_utc(folders):
+    noon = datetime(2026, 3, 8, 12, tzinfo=timezone(timedelta(hours=2)))
+    files = {
+        "zoned": as_parquet({"v": [noon]}),
+        "int96": as_parquet({"v": [datetime(9999, 12, 31)]}, use_deprecated_int96_timestamps=True),
+    }
+    found = folders.read("v timestamp", PARQUET, files)
+    assert sorted(found) == [(datetime(2026, 3, 8, 10),), (datetime(9999, 12, 31),)]
+
+
+@pytest.fixture(scope="module")
+def grouped():
+    numbers = range(GROUPS * GROUP_ROWS)
+    noise = random.Random(0)
+    columns = {
+        "id": numbers,
+        "code": [f"{n:04}" for n in numbers],
+        "price": [Decimal(n) / 100 for n in numbers],
+        "wide": pa.array([Decimal(n) / 100 for n in numbers], pa.decimal128(30, 2)),
+        "ratio": [float("nan") if n == 1 else n / 10 for n in numbers],
+        "day": [date(2020, 1, 1) + timedelta(n) for n in numbers],
+        "seen": [datetime(2020, 1, 1) + timedelta(hours=n) for n in numbers],
+        "note": ["x" if n == 7 else None for n in numbers],
+        "padding": [noise.randbytes(400) for _ in numbers],
+    }
+    return as_parquet(columns, row_group_size=GROUP_ROWS, store_decimal_as_integer=True)
+
+
+@pytest.mark.parametrize(
+    ("condition", "count", "is_pruned"),
+    [
+        ("id > 3499", 500, True),
+        ("id IN (0, 499) OR id = 3", 3, True),
+        ("code LIKE '000%'", 10, True),
+        ("price <= 0.05", 6, True),
+        ("wide >= 39.98", 2, True),
+        ("ratio < 0.25", 2, True),
+        ("day < '2020-01-03'", 2, True),
+        ("seen <= TIMESTAMP '2020-01-01 02:00:00'", 3, True),
+        ("note IS NOT NULL", 1, True),
+        ("ratio > 1000 OR id < 0", 1, False),  # NaN
+        ("code >= 3990", 10, False),
+        ("id = '6'", 1, False),
+        ("id = 0 OR length(code) = 4", 4000, False),
+    ],
+)
+def test_row_groups_are_pruned(folders, grouped, condition, count, is_pruned):
+    folders.create("", PARQUET, grouped)
+    cursor = folders.con.execute(f"SELECT count(padding) FROM t WHERE {condition}")
+    assert cursor.fetchone()[0] == count
+    assert not is_pruned or 0 < cursor.stats.bytes_read < len(grouped) / 4
+
+
+def test_only_wanted_columns_are_fetched(folders, grouped):
+    folders.create("", PARQUET, grouped)
+    cursor = folders.con.execute("SELECT max(id) FROM t")
+    assert cursor.fetchone()[0] == GROUPS * GROUP_ROWS - 1
+    assert 0 < cursor.stats.bytes_read < len(grouped) / 10
+
+
+def test_huge_row_groups_are_streamed(folders, grouped, monkeypatch):
+    monkeypatch.setattr(columnar, "_FETCH_BYTES", 1000)
+    folders.create("", PARQUET, grouped)
+    assert folders.rows("SELECT count(DISTINCT padding) FROM t") == [(GROUPS * GROUP_ROWS,)]
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_csv_is_inferred(folders, delimiter):
+    text = '\ufeffzip|qty|price|day|path\r\n01234|3|19.9|2026-03-08|"C:\\a,b\\"\r\n'
+    folder = folders.create("", "", text.replace("|", delimiter).encode())
+    assert folders.rows() == [("01234", 3, Decimal("19.90"), date(2026, 3, 8), "C:\\a,b\\")]
+    (folder / "later").write_text(f"Price{delimiter}zip\n0.05{delimiter}9\n")
+    assert folders.rows("SELECT * FROM t WHERE zip = '9'") == [
+        ("9", None, Decimal("0.05"), None, None)
+    ]
+    (folder / "later").write_text(f"cost{delimiter}zip\n0.05{delimiter}9\n")
+    with pytest.raises(DataError, match="later, line 1: the header has"):
+        folders.rows()
+
+
+def test_json_is_inferred(folders):
+    data = b'{"at":"2026-03-08","n":0.1,"s":{"a":[1]},"any":1}\n{"N":2,"any":"x","d":Infinity}\n'
+    assert folders.read("", "", {"f.gz": gzip.compress(data)}) == [
+        ("2026-03-08", Decimal("0.1"), {"a": [1]}, "1", None),
+        (None, 2, None, "x", float("inf")),
+    ]
+
+
+@pytest.mark.parametrize("encode", [as_parquet, as_orc])
+def test_columnar_files_are_inferred_together(folders, encode):
+    files = {
+        "a": encode({"id": pa.array([1], pa.int32())}),
+        "b": encode({"ID": [2**40], "s": ["x"]}),
+    }
+    assert sorted(folders.read("", "", files)) == [(1, None), (2**40, "x")]
+
+
+@pytest.mark.parametrize("data", [b"a,1\nb,2\n", b"Sales\nid,qty\na,1\n"])
+def test_inference_needs_a_header(folders, data):
+    with pytest.raises(ProgrammingError, match="does not start with a header"):
+        folders.create("", "", data)
