@@ -68,6 +68,13 @@ class Ddb(DuckDB):
         def _replace_lambda(self, node: Node | None, expressions: list[Node]) -> Node | None:
             return node  # its variables stay columns, and scopes tell them apart
 
+        def _parse_bracket(self, this: Any = None) -> Any:
+            """sqlglot would take `array(7, 8)[1]` for `ARRAY[1]`."""
+            is_call = isinstance(this, exp.Anonymous) and this.name.upper() == "ARRAY"
+            if is_call and self._match(TokenType.L_BRACKET, advance=False):
+                this = exp.Paren(this=this)
+            return super()._parse_bracket(this)
+
         def _parse_map_call(self) -> Any:
             """sqlglot would drop all but two of the arguments that Hive's `map` takes."""
             if self._match(TokenType.L_BRACE, advance=False):

@@ -177,6 +177,14 @@ def _add_months(hive: HiveCall, start: Value, months: Value, pattern: Value | No
     return _formatted(hive, result, pattern or hive.given("yyyy-MM-dd"))
 
 
+@RULES.add("hive_plus_months hive_minus_months")
+def _month_interval(hive: HiveCall, start: Value, interval: Value) -> Value:
+    """Moved by months or years, a date is still a date, where DuckDB's becomes a timestamp."""
+    moved = f"{moment(hive, start).sql} {'+' if 'plus' in hive.name else '-'} {interval.sql}"
+    target = "DATE" if start.type == "DATE" else "TIMESTAMP"
+    return Value(f"CAST({moved} AS {target})", target)
+
+
 @RULES.add("months_between")
 def _months_between(hive: HiveCall, end: Value, start: Value) -> Value:
     def between(a: str, b: str) -> str:

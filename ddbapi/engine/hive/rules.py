@@ -56,7 +56,10 @@ class HiveCall:
     def build(self, template: Callable[..., str], *operands: Value) -> Value:
         """A value from a template that may use each operand's SQL any number of times."""
         # Repeats would make nested calls grow exponentially, and would draw random numbers anew.
-        compute_once = any(len(v.sql) > _LONG_SQL or "random(" in v.sql for v in operands)
+        # A subquery cannot stand in a template's lambda.
+        compute_once = any(
+            len(v.sql) > _LONG_SQL or "random(" in v.sql or "(SELECT " in v.sql for v in operands
+        )
 
         def inline(sql: Sequence[str]) -> str:
             return f"({template(*(f'({part})' for part in sql))})"

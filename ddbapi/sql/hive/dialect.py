@@ -33,6 +33,7 @@ class DdbHive(Hive):
             name: _Parser.NO_PAREN_FUNCTION_PARSERS[name] for name in ("ANY", "CASE", "TRANSFORM")
         }
         PLACEHOLDER_PARSERS: ClassVar[Any] = _OurParser.PLACEHOLDER_PARSERS
+        ARRAY_CONSTRUCTORS: ClassVar[Any] = {}  # brackets always hold a subscript
 
         # `%` binds as tightly as `*`, and `^` more tightly.
         TERM: ClassVar[Any] = {k: v for k, v in _Parser.TERM.items() if k != TokenType.MOD}

@@ -155,13 +155,23 @@ def _count_of_several(call: Node, listed: Node) -> Node:
 def _arithmetic(node: Node) -> Node:
     operands = {side: node.args[side] for side in ("this", "expression") if side in node.args}
     if any(isinstance(bare(operand), exp.Interval) for operand in operands.values()):
-        return node
+        return _with_interval(node)
     for side, operand in operands.items():
         if side == "expression" and isinstance(node, exp.Div | exp.Mod):
             operands[side] = _call("hive_divisor", operand)
         elif not (operand.is_number or isinstance(bare(operand), _ARITHMETIC)):
             operands[side] = _call("hive_number", operand)
     return type(node)(**operands)
+
+
+def _with_interval(node: Node) -> Node:
+    interval = bare(node.args.get("expression") or node.this)
+    in_months = interval.text("unit").upper().rstrip("S") in ("YEAR", "MONTH")
+    if isinstance(node, exp.Add | exp.Sub) and isinstance(interval, exp.Interval) and in_months:
+        return _call(
+            "hive_plus_months" if node.key == "add" else "hive_minus_months", node.this, interval
+        )
+    return node
 
 
 def _cast(node: exp.Cast) -> Node:
