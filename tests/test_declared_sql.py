@@ -255,3 +255,27 @@ def test_analyze_stores_the_attributes_that_the_sample_misses(connect, con, prox
     assert rows(connect(), f"DESCRIBE {table}")[1][:2] == ("rare", "DECIMAL(38,1)")
     assert "pushed filter: rare > 0" in plan(con, f"SELECT id FROM {table} WHERE rare > 0")
     assert values(con, f"SELECT id FROM {table} WHERE rare > 0") == [2]
+
+
+def test_a_write_that_adds_a_partition_during_a_read_shows_whole(connect, s3_proxy, bucket):
+    con, overwritten = connect(), []
+    con.execute(
+        f"CREATE EXTERNAL TABLE t (v int) PARTITIONED BY (p int) LOCATION 's3://{bucket}/t'"
+    )
+    con.execute("INSERT INTO t PARTITION (p) VALUES (1, 1)")
+
+    def overwrite_first(request, forward):
+        if not overwritten:
+            overwritten.append(True)
+            connect().execute("INSERT OVERWRITE TABLE t PARTITION (p) VALUES (2, 1), (2, 2)")
+        return forward()
+
+    s3_proxy.intercept(overwrite_first)
+    assert sorted(rows(con, "SELECT v, p FROM t")) == [(2, 1), (2, 2)]
+
+
+def test_nan_is_greater_than_every_number_in_a_condition_too(con, tmp_path):
+    con.execute(
+        f"CREATE TABLE t STORED AS PARQUET LOCATION '{tmp_path}/t' AS SELECT 'nan'::DOUBLE r"
+    )
+    assert column(con, "SELECT count(*) FROM t WHERE r > 5") == [1]

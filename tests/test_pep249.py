@@ -160,7 +160,6 @@ class Colour(str, enum.Enum):
         ({"b", "a"}, ["a", "b"]),
         (10**40, str(10**40)),
     ],
-    ids=repr,
 )
 def test_parameters_are_values(con, given, expected):
     for found in column(con, "SELECT ?", [given]) + column(con, "SELECT :v", {"v": given}):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import datetime
 import functools
 import os
 import threading
@@ -13,7 +14,9 @@ import boto3
 from botocore.config import Config
 from botocore.credentials import DeferredRefreshableCredentials
 from botocore.exceptions import BotoCoreError, NoCredentialsError
+from botocore.handlers import add_retry_headers
 from botocore.loaders import create_loader
+from botocore.utils import parse_timestamp
 
 from ddbapi.aws.failures import translate
 from ddbapi.errors import InterfaceError
@@ -84,7 +87,9 @@ class Account:
             raise NoCredentialsError
         events = client.meta.events
         events.unregister(f"needs-retry.{service}", unique_id=f"retry-config-{service}")
+        events.unregister("request-created", add_retry_headers)  # it has no retries to report
         events.register_last("before-parse.dynamodb", _keep_body_raw)
+        events.register_last("before-parse.s3.GetObject", _keep_only_length)
         events.register("provide-client-params.dynamodb.BatchWriteItem", _set_body_aside)
         events.register_first("before-call.dynamodb.BatchWriteItem", _use_ready_body)
         if self._role:
@@ -134,7 +139,17 @@ def _new_session(options: Options) -> boto3.Session:
     # Reading the services' descriptions is most of the cost of a first client.
     loader = _loader(session._session.get_config_variable("data_path"))
     session._session.register_component("data_loader", loader)
+    parsers = session._session.get_component("response_parser_factory")
+    parsers.set_parser_defaults(timestamp_parser=_parse_timestamp)
     return session
+
+
+def _parse_timestamp(value: Any) -> Any:
+    """A listing has one for each file, and botocore's parser takes a tenth of a millisecond."""
+    try:
+        return datetime.datetime.fromisoformat(value.replace("Z", "+00:00"))
+    except (AttributeError, ValueError):
+        return parse_timestamp(value)
 
 
 @contextlib.contextmanager
@@ -167,6 +182,13 @@ def _keep_body_raw(
     if response_dict["status_code"] == 200:
         customized_response_dict["Body"] = response_dict["body"]
         response_dict["body"] = b"{}"
+
+
+def _keep_only_length(response_dict: dict[str, Any], **_: Any) -> None:
+    """Parsing an object's other headers would take a quarter of a small request's time."""
+    headers = response_dict["headers"]
+    if response_dict["status_code"] < 300 and "content-length" in headers:
+        response_dict["headers"] = {"Content-Length": headers["content-length"]}
 
 
 def _set_body_aside(params: dict[str, Any], context: dict[str, Any], **_: Any) -> None:

@@ -7,8 +7,10 @@ so of several rows with one key the last one stays.
 from __future__ import annotations
 
 import itertools
+import math
 import queue
 import threading
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -26,6 +28,7 @@ from ddbapi.model.definitions import MappedTable
 from ddbapi.model.tables import Table
 
 _WORKERS = 16
+_CPU_SECONDS_A_REQUEST = 0.0005
 _REQUEST_ITEMS = 25
 _REQUEST_BYTES = 4 << 20  # one more item, even all escapes, keeps a request well under 16 MB
 _UNIT_BYTES = 1024
@@ -95,6 +98,7 @@ class _Sender:
         )
         self._lock = threading.Lock()
         self._abandoned = False
+        self._quickest = math.inf  # seconds for a request
 
     def send_all(self, requests: Iterable[_Request]) -> None:
         under_way: dict[Future[None], _Request] = {}
@@ -110,7 +114,7 @@ class _Sender:
             try:
                 for request in requests:
                     while (
-                        len(under_way) >= _WORKERS
+                        len(under_way) >= self._window()
                         or not finished.empty()
                         or not busy_keys.isdisjoint(request.puts)
                     ):
@@ -126,6 +130,10 @@ class _Sender:
                     collect_one()
             finally:
                 self._abandoned = True
+
+    def _window(self) -> int:
+        """Enough requests to cover the wait for one. More would only compete for the GIL."""
+        return int(min(2 + self._quickest / _CPU_SECONDS_A_REQUEST, _WORKERS))
 
     def _send(self, request: _Request, settle: Settle) -> None:
         puts = list(request.puts.values())
@@ -175,7 +183,9 @@ class _Sender:
         def attempt() -> tuple[list[msgspec.Raw], float]:
             if self._abandoned:
                 raise OperationalError("Another request of the statement failed.")
+            started = time.perf_counter()
             response = self._client.batch_write_item(RequestItems={self._table: []}, Body=body)
+            self._quickest = min(self._quickest, time.perf_counter() - started)
             reply = _decode_reply(checked_body(response))
             left = [*itertools.chain(*reply.unprocessed_items.values())]
             if len(left) >= len(items):

@@ -26,10 +26,6 @@ _ORDERINGS = ("<", "<=", ">", ">=")
 
 def compare(left: Value, operator: str, right: Value) -> str:
     a, b = align(left, operator, right)
-    if "DISTINCT" in operator and (left.constant, right.constant) != (NOT_CONSTANT, NOT_CONSTANT):
-        # DuckDB 1.5 fails when it tries to push these operators into an Arrow scan.
-        same = f"coalesce(({a}) = ({b}), ({a}) IS NULL AND ({b}) IS NULL)"
-        return same if "NOT" in operator else f"(NOT {same})"
     return f"(({a}) {operator} ({b}))"
 
 

@@ -18,6 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ddbapi import errors
+from ddbapi.engine.streams import Arrays, Stream
 from ddbapi.model.caching import ExpiringCache
 from ddbapi.model.numbers import NUMBER_PATTERN, number_text, sort_key
 from ddbapi.model.values import canonical_json, parse_tagged, tagged_text
@@ -127,9 +128,9 @@ class Session:
                 _databases[memory_bytes] = _Database(memory_bytes)
             self._connection = _databases[memory_bytes].connection.cursor()
 
-    def register(self, name: str, arrow_stream: object) -> None:
+    def register(self, name: str, schema: pa.Schema, arrays: Arrays) -> None:
         with _translated_errors(self._check):
-            self._connection.register(name, arrow_stream)
+            self._connection.register(name, Stream(schema, arrays))
 
     def type_of(self, query: str) -> str:
         """The type of a query's one column; unknown if DuckDB refuses the query."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import re
 from collections.abc import Callable, Collection, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -58,29 +58,18 @@ def pointer(steps: Path) -> str:
     )
 
 
-class _Stream:
-    """An Arrow stream that starts afresh each time, as DuckDB may read a view more than once."""
+def _register(session: Session, view: str, spool: Spool, columns: dict[_Column, str]) -> None:
+    shaped = [(path, spool.shapes.get(path, Shape()), form) for path, form in columns]
+    types = [arrow_type(shape, form) for _, shape, form in shaped]
 
-    def __init__(self, spool: Spool, columns: dict[_Column, str]) -> None:
-        self._spool = spool
-        self._columns = [(path, spool.shapes.get(path, Shape()), form) for path, form in columns]
-        types = [arrow_type(shape, form) for _, shape, form in self._columns]
-        self._schema = pa.schema(zip(columns.values(), types, strict=True))
-
-    def __arrow_c_schema__(self) -> Any:
-        return self._schema.__arrow_c_schema__()
-
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
-        reader = pa.RecordBatchReader.from_batches(self._schema, self._batches())
-        return reader.__arrow_c_stream__(requested_schema)
-
-    def _batches(self) -> Iterator[pa.RecordBatch]:
-        for chunk in self._spool.chunks():
-            arrays = [
+    def arrays() -> Iterator[list[pa.Array]]:
+        for chunk in spool.chunks():
+            yield [
                 build_column(chunk.arrays.get(path, {}), chunk.size, shape, form)
-                for path, shape, form in self._columns
+                for path, shape, form in shaped
             ]
-            yield pa.RecordBatch.from_arrays(arrays, schema=self._schema)
+
+    session.register(view, pa.schema(zip(columns.values(), types, strict=True)), arrays)
 
 
 class StoredTable:
@@ -123,7 +112,7 @@ class StoredTable:
     def register(self, session: Session) -> None:
         if not self._columns:
             self.column(("",))  # a table needs a column even to be counted
-        session.register(self.view, _Stream(self.spool, self._columns))
+        _register(session, self.view, self.spool, self._columns)
 
     def shape_inside(self, path: Path, steps: Steps) -> Shape:
         """The shape of the values that lie at `steps` inside the documents at `path`."""
@@ -152,7 +141,7 @@ class StoredTable:
         return keys
 
     def _values_inside(self, path: Path, steps: Steps) -> str:
-        self._session().register("ddb_documents", _Stream(self.spool, {(path, Form.TAGGED): "v"}))
+        _register(self._session(), "ddb_documents", self.spool, {(path, Form.TAGGED): "v"})
         query = "SELECT v FROM ddb_documents"
         for step in steps:
             where = step.value if isinstance(step, Each) else pointer((step,))

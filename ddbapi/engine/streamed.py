@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Any
 
 import pyarrow as pa
 
@@ -64,16 +63,8 @@ class StreamedTable:
             self._rows, self._is_held = replay(spool), True
 
     def register(self, session: Session) -> None:
-        session.register(self.view, self)
+        def arrays() -> Iterator[list[pa.Array]]:
+            for batch in self._rows():
+                yield batch.columns if self._names else [pa.nulls(batch.num_rows)]
 
-    def __arrow_c_schema__(self) -> Any:
-        return self._schema.__arrow_c_schema__()
-
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
-        reader = pa.RecordBatchReader.from_batches(self._schema, self._batches())
-        return reader.__arrow_c_stream__(requested_schema)
-
-    def _batches(self) -> Iterator[pa.RecordBatch]:
-        for batch in self._rows():
-            arrays = batch.columns if self._names else [pa.nulls(batch.num_rows)]
-            yield pa.RecordBatch.from_arrays(arrays, schema=self._schema)
+        session.register(self.view, self._schema, arrays)

@@ -84,10 +84,14 @@ def stream_files(
 ) -> StreamedTable:
     table = plan.use.declared
     predicate = plan.stage.predicate(workspace.constant) if run.options.pushdown else ALWAYS
-    partitions = None
-    if table.partition_columns:
-        partitions = prune(run, plan, registered_partitions(run, table), names, workspace)
-    pieces, threads = _pieces(run, table, [] if predicate == NEVER else partitions)
+    known = registered_partitions(run, table) if table.partition_columns else None
+    while True:
+        partitions = known and prune(run, plan, known, names, workspace)
+        pieces, threads = _pieces(run, table, [] if predicate == NEVER else partitions)
+        # A write that added partitions meanwhile would show only in those that were known.
+        before, known = known, known and registered_partitions(run, table)
+        if known == before:
+            break
     positions = sorted(plan.needs.columns)
     stored = len(table.columns)
     wanted = Wanted(

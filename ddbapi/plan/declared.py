@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import datetime
+import functools
 from decimal import Decimal
 
 import pyarrow as pa
 
 from ddbapi.model.definitions import MappedTable
-from ddbapi.model.mapping import mapping_of
+from ddbapi.model.mapping import ItemMapping, mapping_of
 from ddbapi.model.predicates import UNKNOWN, Predicate, Test, all_of, any_of, rewrite
 from ddbapi.plan.conditions import iso_range
 from ddbapi.sql.tree import TableUse, Use
@@ -22,9 +23,15 @@ def stored_name(use: Use, position: int) -> str | None:
     """What a declared column is called where it is stored. None if it is the whole item."""
     name = (use.columns or ())[position].name
     if isinstance(use, TableUse) and use.declared:
-        mapping = mapping_of(use.declared)
+        mapping = _mapping(use)
         return None if name == mapping.whole_item else mapping.attributes[name]
     return name
+
+
+@functools.lru_cache(maxsize=16)
+def _mapping(use: TableUse) -> ItemMapping:
+    assert use.declared is not None
+    return mapping_of(use.declared)
 
 
 def sortable_name(use: Use, position: int) -> str | None:

@@ -134,7 +134,7 @@ class _Reader:
         typed = as_bytes | {at: k for at, k in kinds.items() if self._arrow_reads(k, block.data)}
         for types in (typed, as_bytes) if self._is_clean and typed != as_bytes else (as_bytes,):
             with suppress(pa.ArrowInvalid):
-                table = self._splitter.split(block.data, width, types, use_threads)
+                table = self._splitter.split(block.data, width, types, use_threads, in_pieces=True)
                 if not any(is_suspect(part) for column in table.columns for part in column.chunks):
                     return self._convert(table, block)
             self._is_clean = False

@@ -10,7 +10,7 @@ import pyarrow as pa
 from ddbapi.errors import DataError, Error
 from ddbapi.s3.formats.base import Source
 
-SMALL_FILE_BYTES = 1 << 20
+SMALL_FILE_BYTES = 4 << 20  # quicker to fetch whole than by several requests
 _TAIL_BYTES = 64 << 10  # what Arrow reads in the hope of getting the whole footer
 _GAP_BYTES = 64 << 10  # cheaper to fetch than to skip with another request
 

@@ -120,6 +120,7 @@ class Splitter:
         width: int,
         types: Mapping[int, pa.DataType],
         use_threads: bool = False,
+        in_pieces: bool = False,  # quicker, as pieces fit the cache, but no row may be longer
     ) -> pa.Table:
         """The fields at some positions of rows that all have `width`, else ArrowInvalid."""
         layout = self._layout
@@ -140,7 +141,7 @@ class Splitter:
             csv.ReadOptions(
                 column_names=[str(position) for position in range(width)],
                 use_threads=use_threads,
-                block_size=_THREAD_BYTES if use_threads else len(data) + 1,
+                block_size=_THREAD_BYTES if use_threads or in_pieces else len(data) + 1,
             ),
             csv.ParseOptions(
                 delimiter=layout.delimiter.decode(),
@@ -154,6 +155,7 @@ class Splitter:
                 include_columns=[str(position) for position in types] or ["absent"],
                 include_missing_columns=True,
                 null_values=nulls,
+                check_utf8=not data.isascii(),
                 strings_can_be_null=has_marker,
                 quoted_strings_can_be_null=False,
             ),
