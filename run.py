@@ -21,6 +21,8 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
+# Each worker has its own server. A later `-n 0` turns this off.
+PARALLEL = ["-n", "3", "--dist", "loadfile"]
 
 
 def run(*command: str | Path) -> int:
@@ -85,7 +87,7 @@ def demo(arguments: list[str]) -> int:
 def test(arguments: list[str]) -> int:
     if "--server dynalite" in " ".join(arguments).replace("=", " "):
         install_dynalite()
-    return run(environment(".venv", ".[test]"), "-m", "pytest", *arguments)
+    return run(environment(".venv", ".[test]"), "-m", "pytest", *PARALLEL, *arguments)
 
 
 def lint(arguments: list[str]) -> int:

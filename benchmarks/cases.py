@@ -16,7 +16,7 @@ from benchmarks.datasets import (
     SPARSE,
     WIDE,
 )
-from benchmarks.hive_jobs import Export, Import, TopDeclared, TopInFiles
+from benchmarks.hive_jobs import ExecuteMany, Export, Import, TopDeclared, TopInFiles
 from benchmarks.jobs import Job, LookUps, ReadAll, TopGroups
 
 
@@ -97,5 +97,10 @@ CASES = (
     Case("s3-text", TopInFiles(Archive(ARCHIVE, "tsv")), _ON_FILES, rounds=9),
     Case("s3-parquet", TopInFiles(Archive(ARCHIVE, "parquet")), _ON_FILES, rounds=9),
     Case("s3-small", TopInFiles(Archive(FEW_SALES, "tsv")), _BESIDE_ON_FILES, rounds=25),
+    Case(
+        "executemany",
+        ExecuteMany(Archive(MARCH, "tsv")),
+        {"awswrangler": _faster(4), "boto3": _faster(2), "pydynox": None},
+    ),
     Case("import", Import(Archive(MARCH, "tsv")), {"awswrangler": _faster(4), "pydynox": None}),
 )

@@ -157,6 +157,20 @@ class Import(HiveJob):
 
 
 @dataclass(frozen=True)
+class ExecuteMany(Import):
+    """The same items, which ddbapi too has in memory, into a table that is not declared."""
+
+    @property
+    def setup(self) -> list[str]:
+        return _NO_RATE_LIMIT
+
+    @property
+    def sql(self) -> str:
+        columns = ", ".join(f'"{name}"' for name in self.attributes.values())
+        return f'INSERT OR REPLACE INTO "{self.table}" ({columns}) VALUES (?, ?, ?, ?)'
+
+
+@dataclass(frozen=True)
 class Export(HiveJob):
     """Replace a folder's Parquet files with every item of the narrow table."""
 

@@ -184,6 +184,19 @@ def test_an_inserts_query_keeps_its_own_dialect(con, folder, statement, paramete
     assert rows(con, "SELECT * FROM t") == [("a\\", 1, "x'")]
 
 
+@pytest.mark.parametrize(
+    ("statement", "named"),
+    [
+        ("INSERT INTO t VALUES (1, 2, 3) ON CONFLICT DO NOTHING", "ON CONFLICT"),
+        ("INSERT INTO t VALUES (1, 2, 3) RETURNING a", "RETURNING"),
+        ("DELETE FROM t", "a table of files"),
+    ],
+)
+def test_writes_that_files_do_not_take(con, folder, statement, named):
+    with pytest.raises(ddbapi.NotSupportedError, match=named):
+        con.execute(statement)
+
+
 def test_hives_query_keeps_hives_strings(con, folder):
     con.execute("SET dialect=hive")
     con.execute(r"""INSERT INTO t PARTITION (p=1) SELECT "it\"s;", 1;""")
@@ -260,8 +273,6 @@ def test_views_and_databases(con):
         ("DROP TABLE t CASCADE", "CASCADE"),
         ("INSERT OVERWRITE TABLE t PARTITION (p=1) IF NOT EXISTS SELECT 1, 2", "IF NOT EXISTS"),
         ("INSERT INTO t PARTITION (p=?) SELECT 1, 2", "parameter"),
-        ("INSERT INTO t VALUES (1, 2, 3) ON CONFLICT DO NOTHING", "ON CONFLICT"),
-        ("INSERT INTO t VALUES (1, 2, 3) RETURNING a", "RETURNING"),
         ("FROM t INSERT INTO a SELECT 1 INSERT INTO b SELECT 2", "Several INSERTs"),
     ],
 )

@@ -33,7 +33,9 @@ def manual(connect, make_table, monkeypatch):
 
 
 @pytest.mark.parametrize(("language", "code", "shown"), EXAMPLES)
-def test_example(manual, capsys, language, code, shown):
+def test_example(manual, capsys, pytestconfig, language, code, shown):
+    if "INSERT" in code and pytestconfig.getoption("server") == "dynalite":
+        pytest.skip("dynalite has no transactions")
     if language == "python":
         exec(code, {})
         assert capsys.readouterr().out

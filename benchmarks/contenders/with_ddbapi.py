@@ -7,7 +7,7 @@ from benchmarks.answers import Rows
 from benchmarks.cases import Case
 from benchmarks.contenders import Variants
 from benchmarks.environment import boto_arguments
-from benchmarks.hive_jobs import Export, HiveJob, Import, TopInFiles
+from benchmarks.hive_jobs import ExecuteMany, Export, HiveJob, Import, TopInFiles
 from benchmarks.jobs import Job, LookUps, ReadAll, TopGroups
 from benchmarks.wire import Item
 
@@ -20,6 +20,9 @@ def variants(case: Case, endpoint: str, items: list[Item]) -> Variants:
         return Rows(cursor.description, cursor.fetchall())
 
     match case.job:
+        case ExecuteMany():
+            given = [tuple(item.values()) for item in case.job.renamed(items)]
+            return {"then commit": lambda: (con.cursor().executemany(sql, given), con.commit())}
         case Import() | Export():
             return {"INSERT OVERWRITE": lambda: con.execute(sql)}
         case TopGroups() | TopInFiles():

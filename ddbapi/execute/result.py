@@ -114,7 +114,8 @@ class Result:
         return batch
 
     def _public(self, arrays: Sequence[pa.Array]) -> pa.RecordBatch:
-        return pa.record_batch(list(map(public_array, arrays)), names=list(self.names))
+        shown = arrays[: len(self.names)]  # a write's query has hidden columns after these
+        return pa.record_batch(list(map(public_array, shown)), names=list(self.names))
 
 
 class SmallResult(Result):

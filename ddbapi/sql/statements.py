@@ -98,7 +98,7 @@ def _write(text: str) -> Write | None:
     try:
         node = to_tree(tokenize(text), text)
     except ProgrammingError:
-        if is_hives:
+        if parse_command(text, "duckdb") and is_hives:  # or it says better what is wrong
             return None
         raise
     if isinstance(node, exp.Query) or node.args.get("overwrite"):

@@ -29,8 +29,7 @@ def tokenize(text: str, dialect: Dialect = DIALECT) -> list[Token]:
     try:
         tokens = dialect.tokenize(text)
     except TokenError as error:
-        reason = error.__cause__ or "a quote or a comment is never closed"
-        raise ProgrammingError(f"Syntax error: {reason}.") from error
+        raise ProgrammingError("Syntax error: a quote or a comment is never closed.") from error
     while tokens and tokens[-1].token_type == TokenType.SEMICOLON:
         tokens.pop()
     if not tokens:
