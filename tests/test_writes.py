@@ -153,10 +153,11 @@ def test_values_keep_their_types_from_table_to_table(con, dynamodb, make_table):
     assert stored(dynamodb, copy) == stored(dynamodb, source)
     con.execute(f"INSERT INTO {paths} (id, v) SELECT id, m.v FROM (FROM {source})")
     assert [item["v"] for item in stored(dynamodb, paths)] == mixed
+    replace = f"INSERT OR REPLACE INTO {copy} SELECT id, {{}}(mixed, 'x') v FROM {source}"
+    con.execute(replace.format("coalesce"))
+    assert [item["v"] for item in stored(dynamodb, copy)] == mixed
     with pytest.raises(ddbapi.DataError, match="several types"):
-        con.execute(
-            f"INSERT OR REPLACE INTO {copy} SELECT id, coalesce(mixed, 'x') v FROM {source}"
-        )
+        con.execute(replace.format("nullif"))
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ from ddbapi.engine.documents import Documents, has_documents
 from ddbapi.engine.values import DOCUMENT_TYPE, NOT_CONSTANT, NULL, Kind, Value, compose, unfit
 from ddbapi.errors import NotSupportedError
 from ddbapi.model.paths import Path
-from ddbapi.model.types import Role
+from ddbapi.model.types import SET_TAGS, Role
 
 
 def _names(text: str) -> frozenset[str]:
@@ -47,6 +47,12 @@ _ORDERERS = _names("""
 _LIST_FUNCTIONS = _names("apply filter flatten generate_subscripts reduce unlist unnest")
 _MEMBERSHIP = _names("array_contains array_has list_contains list_has")
 _LIST_JOINERS = _names("array_cat array_concat list_cat list_concat list_has_all list_has_any")
+# Where the list is among the arguments.
+_ADDERS = {
+    **dict.fromkeys(_names("array_append array_push_back list_append"), 0),
+    **dict.fromkeys(_names("array_prepend list_prepend"), 1),
+}
+_COLLECTORS = _names("array_agg list list_pack list_value")
 _TEXT_JOINERS = _names("concat concat_ws group_concat listagg string_agg")
 _TEXT_TESTS = _names("prefix starts_with suffix ends_with")
 _JSON_PATHS = _names("json_extract json_extract_path json_extract_path_text json_extract_string")
@@ -149,6 +155,11 @@ class Calls:
             is_list = first.kind is Kind.LIST if name == "contains" else False
             if name in _MEMBERSHIP or is_list or (name == "contains" and first.is_document):
                 return self.contains(*arguments)
+            if name in _ADDERS and arguments[_ADDERS[name]].is_stored:
+                # DuckDB would round the new element to the scale of the list.
+                added = 1 - _ADDERS[name]
+                arguments[added] = self.translate(Call("list_value", [arguments[added]]))
+                return self.translate(Call("list_concat", arguments))
             if name == "nullif":
                 sql = (
                     f"CASE WHEN {compare(first, '=', arguments[1])} THEN NULL ELSE {first.sql} END"
@@ -236,6 +247,11 @@ class Calls:
             if not same or "string" in call.name or "agg" in call.name or "sum" in call.name:
                 return result
             return replace(result, role=model.role, label=model.label)
+        if call.name in _COLLECTORS and model and model.shape and model.kind is not Kind.LIST:
+            # A list of the members of sets is no set.
+            tags = frozenset(tag[0] if tag in SET_TAGS else tag for tag in model.shape.tags)
+            if model.role is not Role.MIXED:
+                model = replace(model, shape=model.shape._replace(tags=tags))
         return _like(result, model)
 
 

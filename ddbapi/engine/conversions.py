@@ -127,6 +127,10 @@ def unify(values: Sequence[Value]) -> tuple[list[Value], Value | None]:
         return unify(list(map(Documents().as_list, values)))
     if Kind.DOCUMENT in kinds and kinds & {Kind.OTHER, Kind.MOMENT}:
         raise DataError("A document cannot share a column with a struct or a date. Use its paths.")
+    if kinds == {Kind.OTHER} and any(value.from_stored for value in present):
+        scales = {tuple(re.findall(r"DECIMAL\(\d+, ?(\d+)", value.type)) for value in present}
+        if len(scales - {()}) > 1:
+            raise DataError("These structs hold numbers of different scales. Cast them to one.")
     stored = [value for value in present if value.is_stored]
     shape = None
     if len(stored) == len(present):
@@ -137,6 +141,7 @@ def unify(values: Sequence[Value]) -> tuple[list[Value], Value | None]:
         shape=shape,
         from_stored=any(value.from_stored for value in present),
         origins=frozenset().union(*(value.origins for value in present)),
+        disguises=any(value.disguises for value in present),
         label=(stored or present)[0].label,
     )
     roles = {value.role for value in present}

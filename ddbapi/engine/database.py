@@ -154,7 +154,7 @@ class Session:
         """Run a query once, into a temporary table."""
         with _translated_errors(self._check):
             self._relation(query)
-            self._connection.execute(f"CREATE TEMPORARY TABLE {name} AS {query}")
+            self._connection.execute(f"CREATE OR REPLACE TEMPORARY TABLE {name} AS {query}")
 
     def table(self, query: str) -> pa.Table:
         with _translated_errors(self._check):

@@ -206,17 +206,17 @@ class Expressions:
             raise ProgrammingError(f"A subquery gives {len(columns)} columns, where one is needed.")
         return columns[0].at(f"{keyword}({query})", keyword and f"{columns[0].type}[]")
 
+    def conditions_of(self, case: exp.Case) -> list[str]:
+        tests = [branch.this for branch in case.args["ifs"]]
+        if case.this:
+            return [self._conditions.comparison(case.this, "=", test) for test in tests]
+        return [self.value(test).sql for test in tests]
+
     def _other(self, node: Node) -> Value:
         if id(node) in self.context.tree.subqueries:
             return self.scalar_subquery(node)
         if isinstance(node, exp.Case):
-            branches = node.args["ifs"]
-            conditions = [
-                self._conditions.comparison(node.this, "=", b.this)
-                if node.this
-                else self.value(b.this).sql
-                for b in branches
-            ]
+            branches, conditions = node.args["ifs"], self.conditions_of(node)
             results = [self.value(branch.args["true"]) for branch in branches]
             default = node.args.get("default")
             return self.calls.choose(

@@ -13,6 +13,7 @@ from ddbapi.engine.conversions import (
     as_moment,
     as_stable_text,
     as_text,
+    unify,
 )
 from ddbapi.engine.values import (
     DOCUMENT_TYPE,
@@ -57,7 +58,13 @@ def cast(node: Node, expressions: Expressions) -> Value:
 
 
 def pass_through(node: Node, expressions: Expressions) -> Value:
-    operands = _prepared(node, [expressions.value(child) for child in _operands(node)])
+    operands = [expressions.value(child) for child in _operands(node)]
+    if isinstance(node, exp.DPipe) and any(operand.kind is Kind.LIST for operand in operands):
+        if any(operand.is_stored for operand in operands):
+            (left, right), model = unify(list(map(expressions.documents.as_list, operands)))
+            if model:
+                return model.at(f"({left.sql} || {right.sql})")
+    operands = _prepared(node, operands)
 
     def template(sql: Sequence[str]) -> str:
         return to_sql(_with_operands(node, iter(sql)), copy=False)

@@ -5,7 +5,7 @@ Every name is resolved here and written in full, so DuckDB never chooses between
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from sqlglot import exp
 from ddbapi.engine.arrays import Form
 from ddbapi.engine.comparisons import compare
 from ddbapi.engine.conversions import groupable, unify
-from ddbapi.engine.database import Session
+from ddbapi.engine.database import UNKNOWN_TYPE, Session
 from ddbapi.engine.documents import has_documents
 from ddbapi.engine.expressions import Expressions
 from ddbapi.engine.generated import generate
@@ -22,7 +22,8 @@ from ddbapi.engine.keys import Keys
 from ddbapi.engine.stored import WHOLE_ITEM, Namer, Origin, StoredTable
 from ddbapi.engine.streamed import StreamedTable
 from ddbapi.engine.values import NULL, Kind, Value, compose, either, stored_value
-from ddbapi.errors import NotSupportedError, ProgrammingError
+from ddbapi.engine.written import Recipes
+from ddbapi.errors import DataError, NotSupportedError, ProgrammingError
 from ddbapi.model.paths import Path, show_name, show_path
 from ddbapi.model.types import Role
 from ddbapi.sql.columns import Field, Output
@@ -65,6 +66,7 @@ class Workspace:
     session: Callable[[], Session]
     constant: Callable[[Node], Any]
     time_zone: str
+    given: Mapping[str, Any]  # the parameters as the caller gave them, sets and all
     tables: dict[TableUse, StoredTable] = field(default_factory=dict)
     streams: dict[Use, StreamedTable] = field(default_factory=dict)
     # By `id`, the conditions that DynamoDB decided, whose attributes were not read.
@@ -295,13 +297,28 @@ class Translator:
             self._items[id(output.node)] = self.expressions.value(output.node)
         return self._items[id(output.node)]
 
+    def _written(self, select: Select, output: Output) -> Value:
+        recipes = Recipes(self.expressions, self._workspace.given)
+        if not output.node or not (recipe := recipes.of(output.node)):
+            return self._output(output)
+        # SQL's own value is kept where it has one: it may be sorted by, and types a new table.
+        try:
+            shown = NULL if self.tree.target else self._output(output)
+        except DataError:
+            shown = Value("NULL", UNKNOWN_TYPE)
+        if shown.type == UNKNOWN_TYPE:
+            is_sorted = select.clause("order")
+            shown = self._output(output) if is_sorted else Value("NULL", "VARCHAR", Role.MIXED)
+        return replace(shown, tagged=recipe.sql, build=recipe.build)
+
     def _select(self, select: Select, companions: bool, limited: bool) -> Relation:
         tables = f" FROM {self._tables(select.tables)}" if select.tables else ""
         outputs = self._names.outputs(select)
         # DuckDB matches a grouped select's items with its keys by their text, so those stay.
         exact = self.writes and select is self.tree.root and not select.clause("group")
         with self.expressions.exactness(exact):
-            values = [self._output(output) for output in outputs]
+            in_parts = exact and not select.clause("distinct")
+            values = [self._written(select, o) if in_parts else self._output(o) for o in outputs]
         if not values:
             raise ProgrammingError("The select list leaves no columns.")
         distinct, group = select.clause("distinct"), select.clause("group")

@@ -14,7 +14,7 @@ from ddbapi.engine.literals import decimal_type, literal
 from ddbapi.engine.stored import Origin
 from ddbapi.errors import DataError
 from ddbapi.model.numbers import number_text
-from ddbapi.model.types import NULL_TYPE, Role, Shape
+from ddbapi.model.types import NULL_TYPE, SET_TAGS, Role, Shape
 
 DOCUMENT_TYPE = "STRUCT(ddb_document VARCHAR)"
 NOT_CONSTANT: Any = object()
@@ -57,6 +57,8 @@ class Value:
     from_stored: bool = False  # its type, such as its scale, depends on what was read
     origins: frozenset[Origin] = frozenset()  # of the documents in it
     tagged: str | None = None  # for a mixed value: SQL for its tagged JSON
+    build: Callable[[Any], Any] | None = None  # for a write: makes the value from `tagged` instead
+    disguises: bool = False  # it was made of sets, or of text that stands for other values
     constant: Any = NOT_CONSTANT
     declared: bool = False  # a declared column, whose conditions may have been pushed down
     label: str = "the value"  # for messages
@@ -145,7 +147,13 @@ def compose(
         typing,
         from_stored=any(operand.from_stored for operand in operands),
         origins=frozenset().union(*(operand.origins for operand in operands)),
+        disguises=any(map(_is_disguised, operands)),
     )
+
+
+def _is_disguised(value: Value) -> bool:
+    is_set = value.shape is not None and bool(value.shape.tags & SET_TAGS)
+    return is_set or value.disguises or value.role is not Role.PLAIN
 
 
 def _probe(

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from ddbapi.dynamodb import admin
 from ddbapi.dynamodb.admin_calls import Json
 from ddbapi.dynamodb.admin_shapes import Description, Settings, table_request
+from ddbapi.engine.values import Kind, Value
 from ddbapi.errors import Error, NotSupportedError, ProgrammingError
 from ddbapi.execute import ddl_properties
 from ddbapi.execute.ddl_indexes import Attributes, index_clause
@@ -39,7 +40,6 @@ from ddbapi.sql.command_parser_terms import check_distinct
 
 _KEY_TYPES = {
     "S": re.compile(r"VARCHAR|UUID|DATE|TIMESTAMP[\w ]*"),
-    "N": re.compile(r"\w*INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\([\d, ]+\)"),
     "B": re.compile("BLOB"),
 }
 _CLEANUP_SECONDS = 60
@@ -209,10 +209,14 @@ def _definition(
 def _tags_of(result: Result) -> dict[str, tuple[str, ...]]:
     """The DynamoDB type that each column would have as a key; L stands for any that cannot be."""
 
-    def tag(type_name: str) -> str:
+    def tag(type_name: str, value: Value) -> str:
+        if value.kind is Kind.NUMBER:
+            return "N"
         return next((tag for tag, names in _KEY_TYPES.items() if names.fullmatch(type_name)), "L")
 
-    return {name: (tag(result.type_names[i]),) for i, name in enumerate(result.names)}
+    return {
+        name: (tag(result.type_names[i], result.values[i]),) for i, name in enumerate(result.names)
+    }
 
 
 def _request(

@@ -23,14 +23,15 @@ class Result:
     # For writes.
     floats = False  # whether its columns come from an undeclared table's `*`
     values: Sequence[Value] = ()  # what is known of each column
-    attributes_read: set[str]  # by the statement, of the table that it changes
+    attributes_read: set[str] | None  # of the table that the statement changes; None for all
 
     @property
     def has_stored_types(self) -> bool:
         """Whether a column holds values that only DynamoDB's own types describe."""
         return any(
             bool(value.origins)
-            or value.role is Role.MIXED
+            or value.role is not Role.PLAIN
+            or (value.disguises and value.kind is Kind.OTHER)
             or (value.is_stored and value.kind is Kind.LIST)
             for value in self.values
         )

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import threading
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -45,6 +46,8 @@ _FAITHFUL_TYPES = (
 
 
 TIME_ZONE = "hive.local.time.zone"
+MAX_PARTITIONS = "hive.exec.max.dynamic.partitions"
+_CANCELLED = "The statement was cancelled."
 
 
 class Run:
@@ -61,6 +64,7 @@ class Run:
         # look at, and columns that it names, which need not exist yet.
         self.supplied: Mapping[TableUse, Sequence[bytes]] = {}
         self.only_keys: Collection[bytes] | None = None
+        self._given: Mapping[str, Any] = {}
         self.assumed_columns: Collection[str] = ()
         self._parameters: Mapping[str, Any] = {}
         self._cancelled = False
@@ -116,6 +120,7 @@ class Run:
         return statement.tree(self.define)
 
     def use_parameters(self, given: Mapping[str, Any]) -> None:
+        self._given = given
         self._parameters = {name: plain_value(value) for name, value in given.items()}
         self._constants.clear()
 
@@ -130,7 +135,7 @@ class Run:
 
     def workspace(self, tree: QueryTree) -> Workspace:
         constant = functools.partial(self.constant, tree)
-        return Workspace(self.session, constant, self.settings.get(TIME_ZONE, "UTC"))
+        return Workspace(self.session, constant, self.settings.get(TIME_ZONE, "UTC"), self._given)
 
     def constant(self, tree: QueryTree, node: Node) -> Any:
         """The value of an expression without columns, computed once; or `NOT_CONSTANT`."""
@@ -148,7 +153,7 @@ class Run:
         if self._failure and not self._cancelled:
             raise self._failure
         if self._cancelled:
-            raise OperationalError("The statement was cancelled.")
+            raise OperationalError(_CANCELLED)
 
     def check_running(self) -> None:
         """Rows that end because the statement was stopped must not pass for all of them."""
@@ -161,6 +166,16 @@ class Run:
         if not self.stopped.is_set():
             self._failure = error
             self.stopped.set()
+
+    @contextmanager
+    def naming_the_cause(self) -> Iterator[None]:
+        """A request that another thread's failure stopped knows only that it was cancelled."""
+        try:
+            yield
+        except OperationalError as error:
+            if self._failure and not self._cancelled and str(error).startswith(_CANCELLED):
+                raise self._failure from self._failure.__cause__
+            raise
 
     def restart(self) -> None:
         """Allow requests again after a failure. Those from before it stay stopped."""

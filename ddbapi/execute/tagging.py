@@ -3,25 +3,19 @@
 from __future__ import annotations
 
 import operator
-import re
-from collections.abc import Callable, Iterator, Mapping
-from decimal import Decimal
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-import msgspec
 from sqlglot import exp
 
 from ddbapi.engine.expressions import literal_value
-from ddbapi.engine.values import Kind, Value
-from ddbapi.errors import DataError
+from ddbapi.engine.values import Value
+from ddbapi.engine.written import check_writable, from_mixed, restorer
 from ddbapi.execute.conversion import python_values
 from ddbapi.execute.result import Result
-from ddbapi.model.types import SET_TAGS, Role
-from ddbapi.model.values import Tagged, parse_tagged
+from ddbapi.model.values import parse_tagged
 from ddbapi.sql.dialect import Node
 from ddbapi.sql.operators import bare
-
-_parse_members = msgspec.json.Decoder(float_hook=Decimal).decode
 
 
 def plain_reader(node: Node) -> Callable[[Mapping[str, Any]], Any]:
@@ -42,61 +36,25 @@ def plain_reader(node: Node) -> Callable[[Mapping[str, Any]], Any]:
 def written_rows(result: Result) -> Iterator[tuple[Any, ...]]:
     """A write's query, as values that `to_tagged` takes. Hidden columns follow the visible ones."""
     for column in result.values:
-        if column.role is Role.MIXED and column.tagged is None:
-            raise DataError(
-                f"{column.label} holds several types, and after grouping, a union or a function "
-                "they can no longer be told apart. Select it as it is, or cast it."
-            )
-        if (
-            re.search(r"\b(DOUBLE|FLOAT)\b", column.type)
-            and column.from_stored
-            and column.shape is None
-        ):
-            raise DataError(
-                "A value to write was computed in floating point, so it is not exact. "
-                "Cast it to a DECIMAL, or to DOUBLE to accept that."
-            )
+        if not column.build:
+            check_writable(column)
     while (batch := result.raw_batch()) is not None:
         columns = [
             python_values(array, kind, document=parse_tagged)
             for array, kind in zip(batch.columns, result.duckdb_types, strict=True)
         ]
         visible, hidden = columns[: len(result.values)], iter(columns[len(result.values) :])
-        retyped = [
-            list(map(_from_mixed, values, next(hidden)))
-            if column.tagged
-            else _retyped(values, column)
+        restored = [
+            _restored(column, values, next(hidden) if column.tagged else [])
             for values, column in zip(visible, result.values, strict=True)
         ]
-        yield from zip(*retyped, *hidden, strict=True)
+        yield from zip(*restored, *hidden, strict=True)
 
 
-def _retyped(values: list[Any], column: Value) -> list[Any]:
-    """Undo what SQL did to show a set, or a number that no type holds."""
-    if column.role is Role.DIGITS:
-        if "NaN" in values:
-            raise DataError("The arithmetic has no result: it divides by zero, or overflows.")
-        values = list(map(_as_numbers, values))
-    if column.shape and column.shape.tags and column.shape.tags <= SET_TAGS:
-        if column.kind is Kind.LIST:
-            return [None if members is None else frozenset(members) for members in values]
-    return values
-
-
-def _as_numbers(digits: Any) -> Any:
-    if isinstance(digits, list):
-        return list(map(_as_numbers, digits))
-    return None if digits is None else Decimal(digits)
-
-
-def _from_mixed(text: str | None, tagged: str | None) -> Any:
-    """`tagged` is the whole value, or only its tag; it is left out for text."""
-    if text is None or tagged is None:
-        return text
-    if not tagged.endswith('":null}'):
-        return parse_tagged(tagged)
-    tag = tagged[2 : -len('":null}')]
-    if tag == "B":
-        return Tagged(B=text)
-    content = _parse_members(text)
-    return Tagged(BS=content) if tag == "BS" else content if tag == "BOOL" else frozenset(content)
+def _restored(column: Value, values: list[Any], hidden: list[Any]) -> Iterable[Any]:
+    if column.build:
+        return map(column.build, hidden)
+    if column.tagged:
+        return map(from_mixed, values, hidden)
+    restore = restorer(column)
+    return map(restore, values) if restore else values

@@ -89,8 +89,8 @@ class Target:
         name = self.attribute(str(path[0]), item)
         if len(path) > 1:
             value = _assigned(item.get(name), path, 1, value)
-        elif value and value.L is not None and name in item and item[name].tag in SET_TAGS:
-            value = as_set(value.L)  # SQL sees a set as a list, and it stays a set
+        else:
+            value = _like(item.get(name), value)
         before = item.get(name)
         self._store(item, name, value)
         if name in self.table.keys.by_name and item.get(name) != before:
@@ -139,6 +139,8 @@ class Target:
             value = as_set(value.L)
         elif value and value.S is not None and tag == "N":
             value = self._as_number(name, value.S) or value
+        elif value and value.S and self.declared and self._types.get(name) == pa.date32():
+            value = Tagged(value.S.removesuffix("T00:00:00"))  # a date plus days is a timestamp
         if value:
             item[name] = value
         else:
@@ -157,12 +159,19 @@ class Target:
         return None if number is None else Tagged(None, storable_number(number_text(number)))
 
 
+def _like(before: Tagged | None, value: Tagged | None) -> Tagged | None:
+    """SQL sees a set as a list, and it stays a set."""
+    if value and value.L is not None and before and before.tag in SET_TAGS:
+        return as_set(value.L)
+    return value
+
+
 def _assigned(
     document: Tagged | None, path: Path, depth: int, value: Tagged | None
 ) -> Tagged | None:
     """A copy of a document with one place changed. Missing maps on the way are made."""
     if depth == len(path):
-        return value
+        return _like(document, value)
     step = path[depth]
     if document is None or document.NULL:
         if value is None:

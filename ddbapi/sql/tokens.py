@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from sqlglot.dialects.dialect import Dialect
@@ -41,6 +42,8 @@ def tokenize(text: str, dialect: Dialect = DIALECT) -> list[Token]:
             and token.text[-1] != "."
         ):
             raise ProgrammingError(f"Syntax error at line {token.line}: {token.text} is no number.")
+        if token.token_type == TokenType.NUMBER and re.search(r"\d[-+]", token.text):
+            raise ProgrammingError(f"Put a space after the exponent in {token.text}.")
         if token.token_type == TokenType.SEMICOLON:
             raise ProgrammingError("execute() takes one statement at a time.")
     return _with_placeholders(tokens)

@@ -1,0 +1,200 @@
+"""Values that a write puts together from parts: maps, lists and choices.
+
+SQL would give the parts one type, and so round numbers or turn sets into lists. Instead each part
+leaves DuckDB in a field of its own, and they are put together afterwards.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence, Set
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import msgspec
+from sqlglot import exp
+
+from ddbapi.engine.values import DOCUMENT_TYPE, NOT_CONSTANT, Kind, Value
+from ddbapi.errors import DataError
+from ddbapi.model.parameters import plain_value
+from ddbapi.model.types import SET_TAGS, Role
+from ddbapi.model.values import Tagged, parse_tagged, to_python
+from ddbapi.sql.dialect import Node
+from ddbapi.sql.functions import call_name
+from ddbapi.sql.operators import bare
+
+if TYPE_CHECKING:
+    from ddbapi.engine.expressions import Expressions
+
+_parse_members = msgspec.json.Decoder(float_hook=Decimal).decode
+_APPENDS = ("list_append", "array_append", "array_push_back")
+_PREPENDS = ("list_prepend", "array_prepend")
+_JOINS = ("list_concat", "list_cat", "array_concat", "array_cat")
+
+
+class Recipe(NamedTuple):
+    sql: str
+    build: Callable[[Any], Any]  # from that SQL's Python value, one that `to_tagged` takes
+
+
+class Recipes:
+    def __init__(self, expressions: Expressions, given: Mapping[str, Any]) -> None:
+        self._expressions = expressions
+        self._given = given
+
+    def of(self, node: Node) -> Recipe | None:
+        """None for a value that has no parts."""
+        node = bare(node)
+        name, parts = call_name(node), node.expressions
+        if isinstance(node, exp.Placeholder):
+            return _constant(self._given[node.name])
+        if isinstance(node, exp.Struct) and all(isinstance(p, exp.PropertyEQ) for p in parts):
+            keys = [part.this.name for part in parts]
+            members = [part.expression for part in parts]
+            return self._all(members, lambda values: dict(zip(keys, values, strict=True)))
+        if isinstance(node, exp.Array) or name == "list_value":
+            if not any(isinstance(part, exp.Comprehension | exp.Query) for part in parts):
+                return self._all(parts, list)
+        if name in _APPENDS and len(parts) == 2:
+            return self._all(parts, lambda values: _joined([values[0], [values[1]]]))
+        if name in _PREPENDS and len(parts) == 2:
+            return self._all(parts, lambda values: _joined([[values[0]], values[1]]))
+        if name in _JOINS and parts:
+            return self._all(parts, _joined)
+        if isinstance(node, exp.DPipe):
+            sides = [node.this, node.expression]
+            if any(self._expressions.value(side).kind is Kind.LIST for side in sides):
+                return self._all(sides, lambda both: None if None in both else _joined(both))
+        if name in ("coalesce", "ifnull") and parts:
+            return _first(list(map(self._part, parts)))
+        if name == "if" and len(parts) == 3:
+            return self._choice([self._expressions.value(parts[0]).sql], parts[1:])
+        if isinstance(node, exp.Case):
+            results = [branch.args["true"] for branch in node.args["ifs"]]
+            default = node.args.get("default") or exp.Null()
+            return self._choice(self._expressions.conditions_of(node), [*results, default])
+        return None
+
+    def _part(self, node: Node) -> Recipe:
+        if recipe := self.of(node):
+            return recipe
+        value = self._expressions.value(node)
+        if value.constant is not NOT_CONSTANT:
+            return _constant(value.constant)
+        check_writable(value)
+        if value.tagged:
+            return Recipe(_fields([value.sql, value.tagged]), lambda row: from_mixed(*row.values()))
+        return Recipe(value.sql, restorer(value) or (lambda same: same))
+
+    def _all(self, nodes: Sequence[Node], combine: Callable[[list[Any]], Any]) -> Recipe:
+        parts = list(map(self._part, nodes))
+        return Recipe(
+            _fields([part.sql for part in parts]),
+            lambda row: combine([part.build(row[f"f{i}"]) for i, part in enumerate(parts)]),
+        )
+
+    def _choice(self, conditions: Sequence[str], nodes: Sequence[Node]) -> Recipe:
+        parts = list(map(self._part, nodes))
+        *chosen, otherwise = (
+            _fields([*(p.sql if i == n else "NULL" for i, p in enumerate(parts)), str(n)])
+            for n in range(len(parts))
+        )
+        branches = (f"WHEN {c} THEN {sql}" for c, sql in zip(conditions, chosen, strict=True))
+
+        def build(row: Mapping[str, Any]) -> Any:
+            position = row[f"f{len(parts)}"]
+            return parts[position].build(row[f"f{position}"])
+
+        return Recipe(f"CASE {' '.join(branches)} ELSE {otherwise} END", build)
+
+
+def _fields(sql: Sequence[str]) -> str:
+    return f"struct_pack({', '.join(f'f{i} := {s}' for i, s in enumerate(sql or ['0']))})"
+
+
+def _constant(value: Any) -> Recipe:
+    value = None if not isinstance(value, Set) and plain_value(value) is None else value
+    return Recipe("0", lambda _: value)
+
+
+def _first(parts: Sequence[Recipe]) -> Recipe:
+    def build(row: Mapping[str, Any]) -> Any:
+        values = (part.build(row[f"f{i}"]) for i, part in enumerate(parts))
+        return next((value for value in values if value is not None), None)
+
+    return Recipe(_fields([part.sql for part in parts]), build)
+
+
+def _joined(lists: Sequence[Any]) -> Any:
+    """What is added to a set joins the set."""
+    present = [_members(items) for items in lists if items is not None]
+    members = [member for items in present for member in items]
+    if any(isinstance(items, Set) for items in present):
+        plain = [to_python(m) if isinstance(m, Tagged) else m for m in members]
+        if any(isinstance(member, dict | list | Set) for member in plain):
+            raise DataError("A set holds only text, numbers or binary values.")
+        return frozenset(plain)
+    return members if present else None
+
+
+def _members(items: Any) -> Any:
+    if isinstance(items, Tagged) and items.tag in SET_TAGS:
+        return frozenset(to_python(items))
+    members = items.L if isinstance(items, Tagged) else items
+    if not isinstance(members, Set | list | tuple):
+        members = None if isinstance(items, Tagged) else plain_value(items)
+        if not isinstance(members, list):
+            raise DataError("Only a list or a set can be added to.")
+    return members
+
+
+def check_writable(value: Value) -> None:
+    """Refuse what SQL has changed in ways that cannot be undone."""
+    is_nested = value.type.replace(DOCUMENT_TYPE, "").startswith(("STRUCT", "MAP"))
+    if (value.role is Role.MIXED and value.tagged is None) or (is_nested and value.disguises):
+        raise DataError(
+            f"{value.label} holds several types, and after grouping, a union or a function "
+            "they can no longer be told apart. Select it as it is, or cast it."
+        )
+    if re.search(r"\b(DOUBLE|FLOAT)\b", value.type) and value.from_stored and value.shape is None:
+        raise DataError(
+            "A value to write was computed in floating point, so it is not exact. "
+            "Cast it to a DECIMAL, or to DOUBLE to accept that."
+        )
+    if value.type.startswith("JSON"):
+        raise DataError(
+            "JSON has no sets or binary values, so it is not written as a document. "
+            "SET a path instead, or cast it to VARCHAR to store its text."
+        )
+
+
+def restorer(value: Value) -> Callable[[Any], Any] | None:
+    """What undoes how SQL shows a set, or a number that no type holds."""
+    tags = value.shape.tags if value.shape else frozenset()
+    has_sets = bool(tags) and tags <= SET_TAGS and value.kind is Kind.LIST
+    has_digits = value.role is Role.DIGITS
+
+    def restore(shown: Any, depth: int = value.type.count("[]")) -> Any:
+        if shown is None:
+            return None
+        if depth:
+            members = (restore(member, depth - 1) for member in shown)
+            return frozenset(members) if has_sets and depth == 1 else list(members)
+        if has_digits and shown == "NaN":
+            raise DataError("The arithmetic has no result: it divides by zero, or overflows.")
+        return Decimal(shown) if has_digits else shown
+
+    return restore if has_sets or has_digits else None
+
+
+def from_mixed(text: str | None, tagged: str | None) -> Any:
+    """`tagged` is the whole value, or only its tag; it is left out for text."""
+    if text is None or tagged is None:
+        return text
+    if not tagged.endswith('":null}'):
+        return parse_tagged(tagged)
+    tag = tagged[2 : -len('":null}')]
+    if tag == "B":
+        return Tagged(B=text)
+    content = _parse_members(text)
+    return Tagged(BS=content) if tag == "BS" else content if tag == "BOOL" else frozenset(content)
