@@ -6,6 +6,7 @@ so of several rows with one key the last one stays.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import queue
@@ -22,6 +23,7 @@ from ddbapi.aws import failures
 from ddbapi.aws.requests import Action
 from ddbapi.dynamodb.encoder import ItemEncoder, Put
 from ddbapi.dynamodb.gateway import Gateway, checked_body
+from ddbapi.dynamodb.items import decode_item, key_of
 from ddbapi.dynamodb.throughput import Limit, Settle
 from ddbapi.errors import Error, OperationalError
 from ddbapi.model.definitions import MappedTable
@@ -47,6 +49,7 @@ class _Reply(msgspec.Struct, rename="pascal"):
 
 
 _decode_reply = msgspec.json.Decoder(_Reply).decode
+_decode_request = msgspec.json.Decoder(dict[str, dict[str, msgspec.Raw]]).decode
 
 
 @dataclass
@@ -106,12 +109,12 @@ class _Sender:
         table: Table,
         limit: Limit,
         refused: _Refused,
-        note: _Note = lambda *_: None,
+        note: _Note | None = None,
     ) -> None:
         self.written = 0
         self._requests = gateway.requests
         self._client = gateway.account.client("dynamodb")
-        self._table = table.name
+        self._table = table
         self._refused = refused
         self._note = note
         self._limit = limit
@@ -185,26 +188,35 @@ class _Sender:
         for tries in itertools.count(1):
             used = 0.0
             try:
-                left, reported = self._call(items)
+                left, reported = self._call(items, functools.partial(self._note_lost, puts))
                 done = len(items) - len(left)
                 self._count(done)
                 self._requests.count(write_units=reported)
                 used = reported or units_each * done  # some servers that imitate it report nothing
-            except OperationalError as error:
-                if not isinstance(error, failures.AccessDenied) and error.__cause__:
-                    self._note(puts, False)
-                raise
             finally:
                 settle(used)
+            if self._note:
+                keys = set(map(self._key_of, left))
+                self._note([put for put in puts if put.key not in keys], True)
+                puts = [put for put in puts if put.key in keys]
             if not left:
-                self._note(puts, True)
                 return
             items = left
             self._requests.count(retries=1)
             self._requests.pause(tries)
             settle = self._limit(units_each * len(items))
 
-    def _call(self, items: Sequence[bytes | msgspec.Raw]) -> tuple[list[msgspec.Raw], float]:
+    def _key_of(self, request: msgspec.Raw) -> bytes:
+        item = _decode_request(request)["PutRequest"]["Item"]
+        return key_of(decode_item(bytes(item)), self._table)
+
+    def _note_lost(self, puts: Sequence[Put]) -> None:
+        if self._note:
+            self._note(puts, False)
+
+    def _call(
+        self, items: Sequence[bytes | msgspec.Raw], note_lost: Callable[[], None]
+    ) -> tuple[list[msgspec.Raw], float]:
         """The items that are left, always fewer than were sent, and the units reported."""
         body = b"%b%b]}}" % (self._envelope, b",".join(items))
 
@@ -212,9 +224,16 @@ class _Sender:
             if self._abandoned:
                 raise OperationalError("Another request of the statement failed.")
             started = time.perf_counter()
-            response = self._client.batch_write_item(RequestItems={self._table: []}, Body=body)
-            self._quickest = min(self._quickest, time.perf_counter() - started)
-            reply = _decode_reply(checked_body(response))
+            try:
+                response = self._client.batch_write_item(
+                    RequestItems={self._table.name: []}, Body=body
+                )
+                self._quickest = min(self._quickest, time.perf_counter() - started)
+                reply = _decode_reply(checked_body(response))
+            except failures.AWS_FAILURES as error:
+                if failures.is_transient(error) and not failures.is_throttle(error):
+                    note_lost()  # whatever a later attempt is told, this one may have been applied
+                raise
             left = [*itertools.chain(*reply.unprocessed_items.values())]
             if len(left) >= len(items):
                 raise failures.Unprocessed("DynamoDB left every item of the batch unprocessed.")
@@ -223,6 +242,7 @@ class _Sender:
         try:
             return self._requests.send(self._action, attempt)
         except msgspec.DecodeError as error:
+            note_lost()
             raise OperationalError(
                 "The reply to BatchWriteItem is not DynamoDB's. Check endpoint_url."
             ) from error
