@@ -8,9 +8,11 @@ from typing import Any
 
 from ddbapi.dynamodb.encoder_values import Unstorable
 from ddbapi.dynamodb.items import decode_item, encode_item, key_of, show_key, to_tagged
+from ddbapi.dynamodb.metadata import find_table
 from ddbapi.dynamodb.transact import key_exists
 from ddbapi.errors import DataError, ProgrammingError
 from ddbapi.execute.overlay import latest_change, stored_items
+from ddbapi.execute.preparation import attributes_read
 from ddbapi.execute.result import Result
 from ddbapi.execute.run import Run
 from ddbapi.execute.select import run_select
@@ -20,6 +22,7 @@ from ddbapi.model.changes import Change
 from ddbapi.model.values import Item, Tagged
 from ddbapi.sql import dml
 from ddbapi.sql.selects import SelectStatement, first_table
+from ddbapi.sql.tree import QueryTree
 from ddbapi.writes.pending import Pending
 
 _ROWS_AT_ONCE = 5000
@@ -37,6 +40,9 @@ class Writer:
         self.keys: list[bytes] = []  # one for each row affected
         self.returned: list[tuple[bytes, bytes]] | None = None  # if a list: keys and their items
         self.columns: set[str] = set()
+        self.is_insert = False
+        self.reads_other_items = False  # of its own table, to decide what an item becomes
+        self.unproposed: set[bytes] = set()  # of `only_keys`, those that an insert no longer gives
         self._run = run
         self._target = target
         self._table = target.table
@@ -54,6 +60,7 @@ class Writer:
             listed = ", ".join(self._table.keys.by_name)
             raise ProgrammingError(f"Only the key can conflict: write ON CONFLICT ({listed}).")
         self.changes.only_inserts = statement.update is None
+        self.is_insert, self.unproposed = True, set(self._only_keys or ())
         self.put(self._proposed(statement, every_given), statement)
 
     def put(
@@ -73,6 +80,7 @@ class Writer:
                 raise target.unstorable(row, reason) from None
             if self._only_keys is not None:
                 proposed = [change for change in proposed if change.key in self._only_keys]
+                self.unproposed.difference_update(change.key for change in proposed)
             target.check_types(proposed)
             if statement and statement.on_conflict == "replace":
                 self._add(proposed)
@@ -113,9 +121,12 @@ class Writer:
         run, target = self._run, self._target
         self.columns.update(str(path[0]) for path, _ in statement.assignments)
         run.assumed_columns = self.columns
-        result = run_select(
-            run, statement.matches.tree(run.define), writes_to=self._table.name, exact=True
-        )
+        result = self._select(statement.matches.tree(run.define))
+        returned: set[str] | None = set()
+        if statement.returning:
+            returned = attributes_read(run, statement.returning.tree(run.define), self._table.name)
+        read = result.attributes_read
+        relied_on, reads_all = {*(read or ()), *(returned or ())}, None in (read, returned)
         plain = [
             plain_reader(v)(given) if dml.is_plain(v) else _COMPUTED
             for _, v in statement.assignments
@@ -146,9 +157,10 @@ class Writer:
                     )
                 continue
             seen[change.key] = hash(change.item)
-            relied_on = set(before) if statement.returning else set()
             change.existed = True
-            change.guards = self._guards(before, result.attributes_read | touched | relied_on)
+            change.guards = self._guards(
+                before, relied_on.union(touched, before if reads_all else ())
+            )
             change.touched = (
                 frozenset(touched - self._table.keys.by_name.keys()) if touched else None
             )
@@ -240,9 +252,15 @@ class Writer:
 
     def _query(self, source: SelectStatement, given: Given) -> Result:
         self._run.use_parameters(given)
-        return run_select(
-            self._run, source.tree(self._run.define), writes_to=self._table.name, exact=True
+        return self._select(source.tree(self._run.define))
+
+    def _select(self, tree: QueryTree) -> Result:
+        self.reads_other_items |= any(
+            find_table(self._run.gateway, use.table).name == self._table.name
+            for use in tree.uses
+            if use is not tree.target and not use.needs_qualifying
         )
+        return run_select(self._run, tree, writes_to=self._table.name, exact=True)
 
 
 _COMPUTED: Any = object()

@@ -34,6 +34,13 @@ def prepare(run: Run, tree: QueryTree) -> tuple[Plan, dict[TableUse, Access]]:
     return plan, {use: access_for(run, plan, table_plan) for use, table_plan in plan.tables.items()}
 
 
+def attributes_read(run: Run, tree: QueryTree, table: str) -> set[str] | None:
+    """Those of a table that a query would read, without running it. None for all of them."""
+    tables = tuple(find_table(run.gateway, use.table) for use in tree.uses)
+    samples = tuple(sample_of(run, t) for t in tables) if len(tables) > 1 else (NO_SAMPLE,)
+    return make_plan(tree, tables, samples).attributes_read(table)
+
+
 def access_for(
     run: Run, plan: Plan, table: TablePlan, fed: Sequence[Predicate] = (), *, may_fetch: bool = True
 ) -> Access:
@@ -45,7 +52,9 @@ def access_for(
         keys = tuple(map(key_values, run.only_keys))
         return Access(Read(table.table, keys=keys, consistent=True))
     options = run.options
-    if table.is_target or run.state.has_just_written(table.table.name):
+    target = plan.tree.target
+    is_changed = target is not None and plan.tables[target].table.name == table.table.name
+    if is_changed or run.state.has_just_written(table.table.name):
         if not (table.index and table.index.is_global):
             options = replace(options, consistent_read=True)
     access = choose_access(table, constants, options, fed, may_fetch=may_fetch)

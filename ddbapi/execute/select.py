@@ -81,8 +81,7 @@ def run_select(
     result.floats = any(output.floats for output in outputs)
     result.values = relation.columns
     if tree.target:
-        needs = plan.tables[tree.target].needs
-        result.attributes_read = {str(path[0]) for path in needs.paths} | needs.late
+        result.attributes_read = plan.attributes_read(plan.tables[tree.target].table.name)
     result.look_ahead(2)
     return result
 

@@ -6,7 +6,8 @@ import itertools
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import closing
 
-from ddbapi.dynamodb.transact import MAX_ITEMS, item_changed, key_exists
+from ddbapi.dynamodb.metadata import find_table
+from ddbapi.dynamodb.transact import MAX_ITEMS, Conflict, TableChange, item_changed, key_exists
 from ddbapi.errors import NotSupportedError, ProgrammingError
 from ddbapi.execute.dml import Given, Writer
 from ddbapi.execute.overlay import stored_items
@@ -20,6 +21,7 @@ from ddbapi.model.definitions import FileTable, MappedTable, Name, View
 from ddbapi.model.mapping import mapping_of
 from ddbapi.model.values import Item, Tagged, canonical_json
 from ddbapi.sql import dml
+from ddbapi.sql.parameters import Placeholders
 from ddbapi.sql.selects import SelectStatement, first_table
 from ddbapi.sql.statements import Control
 from ddbapi.writes.commit import Committer, fits_one_transaction
@@ -37,6 +39,12 @@ def write(run: Run, statement: dml.Write, every_given: Sequence[Given]) -> Resul
         raise NotSupportedError(
             f"{statement.name} is {kind}. This statement writes only to DynamoDB."
         )
+    if (
+        len(every_given) > 1
+        and statement.returning
+        and statement.returning.placeholders != Placeholders()
+    ):
+        raise NotSupportedError("With executemany, RETURNING cannot use parameters. Use execute.")
     target = Target(run, statement.name, definition)
 
     def work_out(only_keys: Collection[bytes] | None) -> Writer:
@@ -72,7 +80,7 @@ def write(run: Run, statement: dml.Write, every_given: Sequence[Given]) -> Resul
             run.state.hold(writer.changes)
             return result or len(writer.keys)
         writers = _write_now(run, writer, work_out)
-    if len(writers) > 1:
+    if writers[-1][0] is not writer:
         result = returned(
             (k, i) for w, lost in writers for k, i in w.returned or () if k not in lost
         )
@@ -80,7 +88,11 @@ def write(run: Run, statement: dml.Write, every_given: Sequence[Given]) -> Resul
 
 
 def rows_to_write(run: Run, query: str) -> Result:
-    return run_select(run, run.bind(SelectStatement(query, run.dialect)), writes_to="", exact=True)
+    tree = run.bind(SelectStatement(query, run.dialect))
+    for use in tree.uses:
+        if run.pending_on(find_table(run.gateway, use.table)):  # a rollback could not undo the copy
+            raise ProgrammingError(f"{use.table} has writes pending. Commit or roll back first.")
+    return run_select(run, tree, writes_to="", exact=True)
 
 
 def fill_table(run: Run, table: MappedTable | str, result: Result) -> int:
@@ -142,7 +154,7 @@ def _commit(run: Run, pending: Pending, *, check_first: bool = False) -> None:
 
 
 def _write_now(
-    run: Run, writer: Writer, work_out: Callable[[Collection[bytes]], Writer]
+    run: Run, writer: Writer, work_out: Callable[[Collection[bytes] | None], Writer]
 ) -> list[tuple[Writer, set[bytes]]]:
     """Each try, with the keys that a conflict held back and the next try took up."""
     committer = Committer(run.gateway)
@@ -157,13 +169,29 @@ def _write_now(
             tries.append((writer, {change.key for _, change in held_back}))
             if not held_back:
                 return tries
+            if committer.has_written and writer.reads_other_items:
+                raise _cannot_resume(held_back)  # it would read what it has itself written
             run.requests.count(retries=1)
             run.requests.pause(min(number, _LONGEST_PAUSE))
+            if not committer.has_written and (writer.reads_other_items or writer.is_insert):
+                tries.clear()  # it may now choose other keys
+                writer = work_out(None)
+                continue
             writer = work_out(tries[-1][1])
+            if writer.unproposed:
+                writer.changes.close()
+                raise _cannot_resume(held_back)
     except BaseException as error:
         committer.explain(error)
         raise
     raise AssertionError("unreachable")
+
+
+def _cannot_resume(held_back: Sequence[TableChange]) -> Conflict:
+    return Conflict(
+        f"Another client changed {held_back[0][0].name} while this statement was writing to it, "
+        "and the statement cannot be tried again for only some of its rows."
+    )
 
 
 def _check_guards(run: Run, pending: Pending) -> None:

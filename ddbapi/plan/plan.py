@@ -54,6 +54,16 @@ class Plan:
     # For a select that only lists one table's attributes: each item, with None for `*`.
     listed: tuple[tuple[str, str] | None, ...] | None
 
+    def attributes_read(self, table: str) -> set[str] | None:
+        """Through any use of a table, except ON CONFLICT's `excluded`. None for all of them."""
+        names: set[str] = set()
+        for use, plan in self.tables.items():
+            if plan.table.name == table and not use.needs_qualifying:
+                if plan.needs.shows_all:
+                    return None
+                names |= {str(path[0]) for path in plan.needs.paths} | plan.needs.late
+        return names
+
 
 @functools.lru_cache(maxsize=512)
 def make_plan(tree: QueryTree, tables: tuple[Table, ...], samples: tuple[Sample, ...]) -> Plan:

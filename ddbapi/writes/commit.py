@@ -46,6 +46,10 @@ class Committer:
         self._uncertain: set[_Row] = set()
         self._lock = threading.Lock()
 
+    @property
+    def has_written(self) -> bool:
+        return bool(self._written)
+
     def write(self, pending: Pending, *, skip_conflicts: bool = False) -> list[TableChange]:
         """With `skip_conflicts`, gives the changes that were held back by one, and goes on."""
         limits = {
