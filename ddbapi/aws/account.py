@@ -89,7 +89,7 @@ class Account:
         events.unregister(f"needs-retry.{service}", unique_id=f"retry-config-{service}")
         events.unregister("request-created", add_retry_headers)  # it has no retries to report
         events.register_last("before-parse.dynamodb", _keep_body_raw)
-        events.register_last("before-parse.s3.GetObject", _keep_only_length)
+        events.register_last("before-parse.s3.GetObject", _keep_length_and_version)
         for action in ("BatchWriteItem", "TransactWriteItems"):
             events.register(f"provide-client-params.dynamodb.{action}", _set_body_aside)
             events.register_first(f"before-call.dynamodb.{action}", _use_ready_body)
@@ -185,11 +185,12 @@ def _keep_body_raw(
         response_dict["body"] = b"{}"
 
 
-def _keep_only_length(response_dict: dict[str, Any], **_: Any) -> None:
+def _keep_length_and_version(response_dict: dict[str, Any], **_: Any) -> None:
     """Parsing an object's other headers would take a quarter of a small request's time."""
     headers = response_dict["headers"]
     if response_dict["status_code"] < 300 and "content-length" in headers:
-        response_dict["headers"] = {"Content-Length": headers["content-length"]}
+        kept = ("Content-Length", "ETag")
+        response_dict["headers"] = {name: headers[name] for name in kept if name in headers}
 
 
 def _set_body_aside(params: dict[str, Any], context: dict[str, Any], **_: Any) -> None:
