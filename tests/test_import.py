@@ -263,3 +263,19 @@ def test_whole_items_survive_a_trip_through_s3(con, dynamodb, make_table, bucket
         for table in (source, target)
     )
     assert after == before
+
+
+def test_a_replaced_target_is_written_by_its_new_key(con, dynamodb, make_table, numbers):
+    overwrite(con, "SELECT 1, 1")
+    make_table(key="v", types={"v": "N"}, name=numbers)
+    overwrite(con, counting(3, key="7"))
+    assert sorted(stored(dynamodb, numbers, "v")) == ["0", "1", "2"]
+
+
+def test_a_replaced_source_is_described_again(con, dynamodb, make_table, numbers):
+    source = make_table([{"id": "a", "n": 1}])
+    query = f"SELECT n, n FROM {source} WHERE id = 'a'"
+    overwrite(con, query)
+    make_table([{"n": 2, "id": "a"}], key="n", name=source)
+    overwrite(con, query)
+    assert sorted(stored(dynamodb, numbers)) == ["1", "2"]

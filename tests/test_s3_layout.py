@@ -183,3 +183,72 @@ def test_large_files_go_in_parts_and_roll_over(con, s3, s3_proxy, bucket, monkey
     assert sorted(io.BytesIO(b"".join(written))) == sorted(io.BytesIO(b"".join(given)))
     assert "2" in {request.query["partNumber"] for request in s3_proxy.sent("UploadPart")}
     assert len(written) == 2
+
+
+def test_a_bad_source_file_is_what_the_error_names(con, tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / "bad").write_text("1234567\n" * 1_500_000 + "oops\n")
+    declare(con, tmp_path / "in", partitions="", name="source")
+    declare(con, tmp_path / "t", partitions="")
+    for _ in range(5):  # the reader's failure races with the writer's next step
+        with pytest.raises(ddbapi.DataError, match="oops"):
+            con.execute("INSERT OVERWRITE TABLE t SELECT n FROM source")
+
+
+def test_a_location_must_be_a_folder(con, s3, bucket):
+    put(s3, bucket, {"one/file.csv": "1\n"})
+    with pytest.raises(ddbapi.ProgrammingError, match=f"is a pattern.*Use s3://{bucket}/one/"):
+        declare(con, f"s3://{bucket}/one/*.csv", partitions="")
+    declare(con, f"s3://{bucket}/one/file.csv", partitions="", name="whole")
+    declare(con, f"s3://{bucket}/t")
+    con.execute(f"ALTER TABLE t ADD PARTITION (p='a') LOCATION 's3://{bucket}/one/file.csv'")
+    for table in ("whole", "t"):
+        with pytest.raises(ddbapi.ProgrammingError, match=f"is a file.*Use s3://{bucket}/one/,"):
+            con.execute(f"SELECT * FROM {table}")
+
+
+def test_an_overwrite_replaces_other_spellings_of_its_folder(con, location):
+    for folder in ("m=04/p=c:d", "M=4/p=c%3Ad", "m=04/p=other", "m=5/p=c:d"):
+        con.execute(f"INSERT OVERWRITE DIRECTORY '{location}/{folder}' SELECT 1")
+    declare(con, location, "m int, p string")
+    con.execute("INSERT OVERWRITE TABLE t PARTITION (m=4, p) SELECT 2, 'c:d'")
+    con.execute("ALTER TABLE t RECOVER PARTITIONS")
+    assert sorted(rows(con, "SELECT * FROM t")) == [(1, 4, "other"), (1, 5, "c:d"), (2, 4, "c:d")]
+
+
+def test_a_moved_partition_leaves_its_former_folder_alone(con, s3, bucket):
+    put(s3, bucket, {"t/p=a/old": "1\n"})
+    declare(con, f"s3://{bucket}/t")
+    con.execute(f"ALTER TABLE t ADD PARTITION (p='a') LOCATION 's3://{bucket}/elsewhere'")
+    insert(con, [(2, "a")])
+    assert folders(s3, bucket) == ["elsewhere", "t/p=a"]
+
+
+def test_a_created_csv_table_can_be_inferred(con, location):
+    query, given = "SELECT * FROM (VALUES (1, ?), (2, ?)) AS v(n, s)", ["a\\b", 'c"d']
+    con.execute(f"CREATE TABLE t STORED AS CSV LOCATION '{location}' AS {query}", given)
+    con.execute(f"CREATE EXTERNAL TABLE found LOCATION '{location}'")
+    for table in ("t", "found"):
+        assert rows(con, f"SELECT n, s FROM {table} ORDER BY n") == list(enumerate(given, 1))
+
+
+def test_a_directory_takes_repeated_names(con, tmp_path):
+    query = "SELECT 1 AS id, 2 AS id, 3 AS id_1"
+    con.execute(f"INSERT OVERWRITE DIRECTORY '{tmp_path}/t' STORED AS PARQUET {query}")
+    assert pq.read_table(tmp_path / "t").to_pylist() == [{"id": 1, "id_2": 2, "id_1": 3}]
+
+
+def test_the_partition_limit_is_a_setting(con, tmp_path):
+    declare(con, tmp_path / "t", "p int")
+    sql = "INSERT INTO t PARTITION (p) SELECT n, n FROM range(3) AS r(n)"
+    con.execute("SET hive.exec.max.dynamic.partitions=2")
+    with pytest.raises(ddbapi.DataError, match="more than 2 partitions"):
+        con.execute(sql)
+    con.execute("SET hive.exec.max.dynamic.partitions=3")
+    assert con.execute(sql).rowcount == 3
+
+
+def test_dynamic_partitions_come_in_the_tables_order(con, tmp_path):
+    declare(con, tmp_path / "t", "yr int, mo int")
+    with pytest.raises(ddbapi.ProgrammingError, match="select them as yr, mo"):
+        con.execute("INSERT OVERWRITE TABLE t PARTITION (mo, yr) SELECT 1, 3, 2026")

@@ -14,6 +14,8 @@ from tests.support.queries import edit_description, rows
         "mapred.map.tasks=10",
         "hive.execution.engine=tez",
         "hive.exec.dynamic.partition.mode=nonstrict",
+        "hive.exec.dynamic.partition.mode=strict",
+        "hive.mapred.mode=strict",
         "dynamodb.max.map.tasks=4",
         "dynamodb.throughput.write.percent=1.5",
     ],
@@ -23,6 +25,12 @@ def test_settings_belong_to_their_connection(connect, con, setting):
     con.execute(f"SET {setting};")
     assert rows(con, f"SET {key}") == [(key, value)]
     assert rows(connect(), f"SET {key}") == [(key, None)]
+
+
+def test_the_local_zone_is_the_default(con):
+    con.execute("SET hive.local.time.zone=Asia/Tokyo")
+    con.execute("SET hive.local.time.zone=LOCAL")
+    assert rows(con, "SET hive.local.time.zone") == [("hive.local.time.zone", "UTC")]
 
 
 @pytest.mark.parametrize(
@@ -37,7 +45,10 @@ def test_settings_belong_to_their_connection(connect, con, setting):
         ("fs.s3a.access.key=hush", "SQL cannot set"),
         ("allow_local_files=true", "no setting"),
         ("hive.local.time.zone=Mars/Base", "not a time zone"),
-        ("hive.mapred.mode=strict", "always nonstrict"),
+        ("hive.default.nulls.last=true", "always false"),
+        ("hive.mapred.mode=strcit", "strict or nonstrict"),
+        ("hive.exec.compress.output=ture", "true or false"),
+        ("hive.exec.max.dynamic.partitions=0", "whole number"),
         ("dialect=presto", "duckdb or hive"),
     ],
 )

@@ -31,7 +31,9 @@ from ddbapi.model.definitions import (
 )
 from ddbapi.model.mapping import check_against, mapping_of
 from ddbapi.s3.formats.files import check_storage, infer_table
+from ddbapi.s3.formats.layout import HEADER_LINES, read_layout
 from ddbapi.s3.listing import find_partitions, list_files, partition_names
+from ddbapi.s3.locations import refuse_pattern
 from ddbapi.s3.stores import normalize_location
 from ddbapi.sql import commands
 from ddbapi.sql.dialect import quote_name
@@ -171,11 +173,13 @@ def _file_table(run: Run, name: Name, command: commands.CreateTable) -> FileTabl
             "A table of files needs a LOCATION, and an EXTERNAL one over DynamoDB needs STORED BY. "
             "A new DynamoDB table has no EXTERNAL, PARTITIONED BY, ROW FORMAT or STORED AS."
         )
+    location = normalize_location(command.location, run.options.allow_local_files)
+    refuse_pattern(location)
     return FileTable(
         name=name,
         columns=command.columns,
         properties=command.properties,
-        location=normalize_location(command.location, run.options.allow_local_files),
+        location=location,
         storage=command.storage or Storage(Format.TEXT),
         partition_columns=command.partition_columns,
     )
@@ -204,8 +208,22 @@ def _fill(
             columns=columns[:split],
             partition_columns=table.partition_columns or columns[split:],
         )
+    table = _with_header(table)
     _check(run, table)
     return table, write_files(run, table, result, register=partitions.extend)
+
+
+def _with_header(table: FileTable) -> FileTable:
+    """New CSV files get the form that inference expects: a header, and no escapes."""
+    storage = table.storage
+    given = {key.lower() for key in (*storage.serde, *table.properties)}
+    if storage.format is not Format.CSV or HEADER_LINES in given:
+        return table
+    properties = {**table.properties, HEADER_LINES: "1"}
+    if "escapechar" not in given:
+        quote = read_layout(storage, properties).quote.decode()
+        storage = replace(storage, serde={**storage.serde, "escapeChar": quote})
+    return replace(table, storage=storage, properties=properties)
 
 
 def _inferred(run: Run, table: FileTable, storage: Storage | None) -> FileTable:

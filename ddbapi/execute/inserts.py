@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import pyarrow as pa
@@ -15,9 +16,10 @@ from ddbapi.engine.arrays import DOCUMENT
 from ddbapi.errors import DataError, NotSupportedError, ProgrammingError
 from ddbapi.execute.conversion import public_array
 from ddbapi.execute.files import EXPORTS, partition_arrays
+from ddbapi.execute.freshness import on_fresh_tables
 from ddbapi.execute.partitions import check_spec, spec_values
 from ddbapi.execute.result import Result
-from ddbapi.execute.run import Run
+from ddbapi.execute.run import MAX_PARTITIONS, Run
 from ddbapi.execute.select import run_select
 from ddbapi.model.definitions import (
     Column,
@@ -52,6 +54,13 @@ def insert(run: Run, command: commands.Insert) -> int:
         return _put(run, table, command)
     check_spec(table, command.partition)
     given = {name: value for name, value in command.partition.items() if value is not None}
+    dynamic = [name for name in command.partition if name not in given]
+    in_order = [c.name.lower() for c in table.partition_columns if c.name.lower() in dynamic]
+    if dynamic != in_order:
+        raise ProgrammingError(
+            "Dynamic partition columns are filled in the table's order. "
+            f"Name and select them as {', '.join(in_order)}."
+        )
     values = spec_values(table, given)
     partition_arrays(table, [values])  # they must fit their columns
     pairs = zip(table.partition_columns, values, strict=True)
@@ -71,16 +80,29 @@ def insert_directory(run: Run, command: commands.InsertDirectory) -> int:
     location = normalize_location(command.location, run.options.allow_local_files)
     result = query_result(run, command.query)
     storage = command.storage or Storage(Format.TEXT)
-    table = FileTable(
-        name=Name(location), columns=columns_of(result), location=location, storage=storage
-    )
+    result.floats = False  # the columns are the query's own, so their order is right
+    columns = _named_apart(columns_of(result))
+    table = FileTable(name=Name(location), columns=columns, location=location, storage=storage)
     check_storage(table)
     return write_files(run, table, result, overwrite=True)
 
 
+def _named_apart(columns: Sequence[Column]) -> tuple[Column, ...]:
+    """A second `id` becomes `id_1`, as Parquet and JSON need a name for each column."""
+    given = {column.name.lower() for column in columns}
+    apart: dict[str, Column] = {}
+    for column in columns:
+        name, number = column.name, 0
+        while name.lower() in apart or (number and name.lower() in given):
+            number += 1
+            name = f"{column.name}_{number}"
+        apart[name.lower()] = Column(name, column.type)
+    return tuple(apart.values())
+
+
 def query_result(run: Run, text: str, writes_to: str = "") -> Result:
-    tree = run.bind(SelectStatement(text, run.dialect))
-    return run_select(run, tree, writes_to=writes_to)
+    select = functools.partial(run_select, writes_to=writes_to)
+    return on_fresh_tables(run, SelectStatement(text, run.dialect), select)
 
 
 def columns_of(result: Result) -> tuple[Column, ...]:
@@ -109,6 +131,7 @@ def write_files(
         static=static,
         overwrite=overwrite,
         codec=choose_codec(table.storage, table.properties, run.settings),
+        max_partitions=int(run.settings.get(MAX_PARTITIONS, 1000)),
         known=known,
         register=register,
     )
@@ -117,7 +140,10 @@ def write_files(
 def _put(run: Run, declared: MappedTable, command: commands.Insert) -> int:
     if command.partition:
         raise ProgrammingError(f"{command.name} is a DynamoDB table, and has no partitions.")
-    table = find_table(run.gateway, mapping_of(declared).table_name or "")
+    name = mapping_of(declared).table_name or ""
+    # Rows with one key are merged, so the key of a table since replaced would lose some.
+    run.gateway.account.tables.forget(name)
+    table = find_table(run.gateway, name)
     result = query_result(run, command.query, writes_to=table.name)
     limit = limit_for(run.requests, "write", table, None, {**run.settings, **declared.properties})
     batches = _conformed(result, declared.columns, command.column_names)

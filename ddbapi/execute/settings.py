@@ -8,7 +8,7 @@ import zoneinfo
 from ddbapi.dynamodb.throughput import check_setting
 from ddbapi.errors import NotSupportedError, ProgrammingError
 from ddbapi.execute.result import Result, SmallResult
-from ddbapi.execute.run import TIME_ZONE, Run
+from ddbapi.execute.run import MAX_PARTITIONS, TIME_ZONE, Run
 from ddbapi.options import parse_dialect
 from ddbapi.sql import commands
 
@@ -23,9 +23,7 @@ _HADOOP = re.compile(r"(hive|mapred|mapreduce|tez|yarn|io|dfs|fs|spark|parquet|o
 # Settings that would change results or refuse statements, with the value that says what we do.
 _FIXED = {
     "hive.exec.default.partition.name": "__HIVE_DEFAULT_PARTITION__",
-    "hive.mapred.mode": "nonstrict",
     "hive.exec.dynamic.partition": "true",
-    "hive.exec.dynamic.partition.mode": "nonstrict",
     "hive.support.quoted.identifiers": "column",
     "hive.groupby.position.alias": "true",
     "hive.orderby.position.alias": "true",
@@ -33,6 +31,12 @@ _FIXED = {
     "hive.default.fileformat": "textfile",
     "hive.default.nulls.last": "false",
     "parquet.column.index.access": "false",
+}
+_CHOICES = {
+    "hive.exec.compress.output": ("true", "false"),
+    # Strict modes only refuse statements, so a script that runs under them means the same here.
+    "hive.mapred.mode": ("strict", "nonstrict"),
+    "hive.exec.dynamic.partition.mode": ("strict", "nonstrict"),
 }
 
 
@@ -47,7 +51,13 @@ def _checked(key: str, value: str) -> str:
         raise NotSupportedError(
             f"SQL cannot set {key}. Endpoints, regions and credentials are options of connect()."
         )
+    if key in _CHOICES and value.strip().lower() not in _CHOICES[key]:
+        raise ProgrammingError(f"{key} must be {' or '.join(_CHOICES[key])}.")
+    if key == MAX_PARTITIONS and not re.fullmatch("[1-9][0-9]{0,17}", value.strip()):
+        raise ProgrammingError(f"{key} must be a whole number, 1 or more.")
     if key == TIME_ZONE:
+        if value.upper() == "LOCAL":
+            return "UTC"  # Hive's word for its default, which on EMR is UTC
         try:
             return zoneinfo.ZoneInfo(value).key
         except (KeyError, ValueError, OSError):

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ddbapi.aws.failures import TableMismatch
-from ddbapi.dynamodb.metadata import find_table
 from ddbapi.errors import ProgrammingError
 from ddbapi.execute import (
     ddl_backups,
@@ -18,6 +16,7 @@ from ddbapi.execute import (
     transactions,
 )
 from ddbapi.execute.explain import explain
+from ddbapi.execute.freshness import on_fresh_tables
 from ddbapi.execute.result import Result
 from ddbapi.execute.run import Run
 from ddbapi.execute.select import run_select
@@ -87,35 +86,15 @@ def _execute_once(
 ) -> Outcome:
     run.given = parameters
     if isinstance(statement, SelectStatement):
-        return _on_fresh_tables(run, statement, run_select)
+        return on_fresh_tables(run, statement, run_select)
     if isinstance(statement, statements.Explain):
-        return _on_fresh_tables(run, statement.query, explain)
+        return on_fresh_tables(run, statement.query, explain)
     if isinstance(statement, statements.DescribeQuery):
-        return showing.describe_result(_on_fresh_tables(run, statement.query, run_select))
+        return showing.describe_result(on_fresh_tables(run, statement.query, run_select))
     if getattr(statement, "query", None) is None:
         Placeholders().bind(parameters)
     kind = type(statement)
     if kind in _WRITING and (name := getattr(statement, "name", None)):
         transactions.refuse_if_pending(run, name)
-    return (_READING | _WRITING)[kind](run, statement)
-
-
-def _on_fresh_tables(
-    run: Run, statement: SelectStatement, work: Callable[[Run, Any], Result]
-) -> Result:
-    """A table may have been replaced, or have lost an index, since it was described."""
-    tree = run.bind(statement)
-    try:
-        return work(run, tree)
-    except ProgrammingError as error:
-        if run.stats.requests and not isinstance(error, TableMismatch):
-            raise
-        run.restart()
-        known = {use.table: run.gateway.account.tables.forget(use.table) for use in tree.uses}
-        fresh = {name: find_table(run.gateway, name) for name, table in known.items() if table}
-        if all(
-            table.structure == getattr(known[name], "structure", None)
-            for name, table in fresh.items()
-        ):
-            raise
-    return work(run, tree)
+    with run.naming_the_cause():
+        return (_READING | _WRITING)[kind](run, statement)

@@ -31,6 +31,9 @@ class Backend(Protocol):
     def pages(self, prefix: str, after: str = "") -> Iterator[Page]:
         """The files whose URLs start with `prefix` and sort after `after`."""
 
+    def subfolders(self, folder: str) -> list[str]:
+        """The folders directly in this one, without the cost of listing their files."""
+
     def stat(self, url: str) -> FileInfo | None: ...
 
     def source(self, info: FileInfo) -> Source: ...

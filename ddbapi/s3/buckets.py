@@ -39,6 +39,18 @@ class Buckets:
                 return
             position = {"ContinuationToken": reply["NextContinuationToken"]}
 
+    def subfolders(self, folder: str) -> list[str]:
+        bucket, key = bucket_and_key(folder)
+        action = Action("s3", "ListBucket", folder, is_metadata=True)
+        request = {"Bucket": bucket, "Prefix": key, "Delimiter": "/"}
+        found: list[str] = []
+        while True:
+            reply = self._call(action, "list_objects_v2", **request)
+            found += (f"{S3}{bucket}/{e['Prefix']}" for e in reply.get("CommonPrefixes", ()))
+            if not reply.get("IsTruncated"):
+                return found
+            request["ContinuationToken"] = reply["NextContinuationToken"]
+
     def stat(self, url: str) -> FileInfo | None:
         action = Action("s3", "GetObject", url, is_metadata=True)
         reply = self._call(action, "head_object", "404", "NoSuchKey", **_address(url))

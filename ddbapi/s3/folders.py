@@ -50,6 +50,11 @@ class Folders:
                     "Make that folder the location of a table or a partition."
                 )
 
+    def subfolders(self, folder: str) -> list[str]:
+        with _using(folder) as path, suppress(FileNotFoundError), os.scandir(path) as found:
+            return [f"{folder}{e.name}/" for e in found if e.is_dir(follow_symlinks=False)]
+        return []
+
     def stat(self, url: str) -> FileInfo | None:
         with _using(url) as path, suppress(FileNotFoundError, NotADirectoryError):
             if stat.S_ISREG((status := os.stat(path)).st_mode):

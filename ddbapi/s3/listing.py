@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
 
-from ddbapi.errors import DataError
-from ddbapi.model.definitions import FileTable, Partition, PartitionValues
-from ddbapi.s3.locations import folder_of, is_data, is_hidden, name_of
+from ddbapi.aws.failures import AccessDenied
+from ddbapi.errors import DataError, ProgrammingError
+from ddbapi.model.definitions import Column, FileTable, Partition, PartitionValues
+from ddbapi.s3.locations import S3, folder_of, is_data, is_hidden, is_root, name_of, refuse_pattern
 from ddbapi.s3.partitions import parse_folder, typed_values
 from ddbapi.s3.snapshots import take_snapshot
-from ddbapi.s3.stores import FileInfo, Stores
+from ddbapi.s3.stores import FileInfo, Stores, in_parallel
 
 
 def list_files(
@@ -19,12 +21,29 @@ def list_files(
     if partitions is None:
         partitions = [Partition((), table.location)]
     snapshot = take_snapshot(stores, table.location, [p.location for p in partitions])
+    empty = [location for _, location in partitions if not snapshot.under(location)]
+    # A table can have many empty partitions, and one at `column=value/` is surely a folder.
+    doubtful = [url for url in empty if url == table.location or "=" not in name_of(url[:-1])]
+    in_parallel(lambda location: _check_is_folder(stores, location), doubtful)
     return [
         (file, values)
         for values, location in partitions
         for file in snapshot.under(location)
         if file.size and is_data(file.url, location)
     ]
+
+
+def _check_is_folder(stores: Stores, location: str) -> None:
+    """S3 lists nothing under a file or a pattern, just as under an empty folder."""
+    refuse_pattern(location)
+    if not location.startswith(S3) or is_root(location):
+        return
+    with suppress(AccessDenied):  # a policy may allow only what is under the location
+        if (file := stores.stat(location[:-1])) and file.size:
+            raise ProgrammingError(
+                f"{file.url} is a file, but a location names a folder, and all its files are "
+                f"read. Use {folder_of(file.url)}, or move the file to a folder of its own."
+            )
 
 
 def find_partitions(stores: Stores, table: FileTable) -> list[Partition]:
@@ -45,6 +64,34 @@ def find_partitions(stores: Stores, table: FileTable) -> list[Partition]:
                 "Move their files into one."
             )
     return [Partition(values, location) for values, location in found.items()]
+
+
+class Spellings:
+    """Finds the folders whose names give a partition's values, registered or not."""
+
+    def __init__(self, stores: Stores, table: FileTable) -> None:
+        self._stores = stores
+        self._table = table
+        self._listed: dict[str, dict[Hashable, list[str]]] = {}
+
+    def folders(self, values: PartitionValues) -> list[str]:
+        folders = [self._table.location]
+        for column, value in zip(self._table.partition_columns, values, strict=True):
+            key = typed_values([column], (value,), "A partition")
+            folders = [f for parent in folders for f in self._inside(parent, column).get(key, ())]
+        return folders
+
+    def _inside(self, parent: str, column: Column) -> dict[Hashable, list[str]]:
+        if parent not in self._listed:
+            found = self._listed[parent] = {}
+            with suppress(AccessDenied):  # the policy may allow each folder, but not their parent
+                for folder in self._stores.at(parent).subfolders(parent):
+                    level = parse_folder(name_of(folder[:-1]))
+                    if level and level[0] == column.name.lower():
+                        with suppress(DataError):  # then it is no partition's folder
+                            key = typed_values([column], (level[1],), folder)
+                            found.setdefault(key, []).append(folder)
+        return self._listed[parent]
 
 
 def partition_names(stores: Stores, location: str) -> list[tuple[str, list[str]]]:

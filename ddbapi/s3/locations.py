@@ -48,6 +48,14 @@ def _in_bucket(rest: str) -> str:
     return f"{S3}{bucket}/{prefix}/" if prefix else f"{S3}{bucket}/"
 
 
+def refuse_pattern(location: str) -> None:
+    if "*" in location:
+        raise ProgrammingError(
+            f"{location.rstrip('/')} is a pattern, but a location names a folder, and all its "
+            f"files are read. Use {folder_of(location.partition('*')[0])}."
+        )
+
+
 def check_local(location: str, allow_local_files: bool) -> None:
     if not allow_local_files:
         raise ProgrammingError(

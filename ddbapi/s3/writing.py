@@ -15,6 +15,7 @@ from ddbapi.s3 import markers
 from ddbapi.s3.commits import Commit
 from ddbapi.s3.formats.base import FileWriter
 from ddbapi.s3.formats.files import file_suffix, open_writer
+from ddbapi.s3.listing import Spellings
 from ddbapi.s3.locations import is_root
 from ddbapi.s3.partitions import (
     default_location,
@@ -27,8 +28,6 @@ from ddbapi.s3.routing import Router
 from ddbapi.s3.stores import FileInfo, Stores
 from ddbapi.s3.uploads import PartSink, Uploader
 
-MAX_PARTITIONS = 1000
-
 
 def write_table(
     stores: Stores,
@@ -38,12 +37,13 @@ def write_table(
     static: Mapping[str, str | None],
     overwrite: bool,
     codec: str | None,
+    max_partitions: int,
     known: Sequence[Partition],
     register: Callable[[Sequence[Partition]], object],
 ) -> int:
     """Each batch has the table's columns, then the partition columns that are not `static`."""
     stores.at(table.location)
-    targets = _Targets(table, static, overwrite, known)
+    targets = _Targets(stores, table, static, overwrite, known, max_partitions)
     suffix = file_suffix(table.storage, codec)
     write_id, numbers = markers.new_id(), itertools.count()
     uploader = Uploader(stores)
@@ -88,15 +88,20 @@ class _Targets:
 
     def __init__(
         self,
+        stores: Stores,
         table: FileTable,
         static: Mapping[str, str | None],
         overwrite: bool,
         known: Sequence[Partition],
+        most: int,
     ) -> None:
         self.folders: set[str] = set()
         self.new: list[Partition] = []
         self.are_all_new = True
         self._table = table
+        self._most = most
+        self._spellings = Spellings(stores, table)
+        self._registered = set(map(_location, known))
         self._overwrite = overwrite
         self._static = {name.lower(): stored_value(value) for name, value in static.items()}
         self._names = [column.name.lower() for column in table.partition_columns]
@@ -121,10 +126,11 @@ class _Targets:
 
     def _folder(self, dynamic: PartitionValues) -> str:
         if dynamic not in self._chosen:
-            if len(self._chosen) >= MAX_PARTITIONS:
+            if len(self._chosen) >= self._most:
                 raise DataError(
-                    f"The rows belong to more than {MAX_PARTITIONS} partitions. Partition columns "
-                    "come last in the SELECT: check their order, or write fewer at a time."
+                    f"The rows belong to more than {self._most} partitions. Partition columns "
+                    "come last in the SELECT: check their order, or raise the limit with "
+                    "SET hive.exec.max.dynamic.partitions."
                 )
             rest = iter(dynamic)
             values = tuple(
@@ -140,13 +146,20 @@ class _Targets:
         else:
             spellings = [Partition(values, default_location(self._table, values))]
             self.new += spellings if values else ()
-        if not self._overwrite:
-            del spellings[1:]
-        for partition in spellings:  # month=3 and month=03 of an int are replaced together
-            if self._overwrite:
-                self._check_replaceable(key, partition.location)
-            self.folders.add(partition.location)
-        return spellings[0].location
+        folders = [spellings[0].location]
+        if self._overwrite:  # month=3 and month=03 of an int are replaced together
+            folders = [*map(_location, spellings), *self._unregistered(spellings[0])]
+            for folder in folders:
+                self._check_replaceable(key, folder)
+        self.folders.update(folders)
+        return folders[0]
+
+    def _unregistered(self, partition: Partition) -> list[str]:
+        """Folders whose old rows RECOVER PARTITIONS would bring back."""
+        found = self._spellings.folders(partition.values)
+        if partition.location not in (*found, default_location(self._table, partition.values)):
+            return []  # it was given another location, so these files are no longer its own
+        return [folder for folder in found if folder not in self._registered]
 
     def _check_replaceable(self, key: Hashable, folder: str) -> None:
         if is_root(folder):

@@ -1,0 +1,34 @@
+"""Runs a query again if the cached description of one of its tables proves stale."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ddbapi.aws.failures import TableMismatch
+from ddbapi.dynamodb.metadata import find_table
+from ddbapi.errors import ProgrammingError
+from ddbapi.execute.result import Result
+from ddbapi.execute.run import Run
+from ddbapi.sql.selects import SelectStatement
+from ddbapi.sql.tree import QueryTree
+
+
+def on_fresh_tables(
+    run: Run, statement: SelectStatement, work: Callable[[Run, QueryTree], Result]
+) -> Result:
+    """A table may have been replaced, or have lost an index, since it was described."""
+    tree = run.bind(statement)
+    try:
+        return work(run, tree)
+    except ProgrammingError as error:
+        if run.stats.requests and not isinstance(error, TableMismatch):
+            raise
+        run.restart()
+        known = {use.table: run.gateway.account.tables.forget(use.table) for use in tree.uses}
+        fresh = {name: find_table(run.gateway, name) for name, table in known.items() if table}
+        if all(
+            table.structure == getattr(known[name], "structure", None)
+            for name, table in fresh.items()
+        ):
+            raise
+    return work(run, tree)
