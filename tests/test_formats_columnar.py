@@ -86,7 +86,7 @@ def grouped():
         "day": [date(2020, 1, 1) + timedelta(n) for n in numbers],
         "seen": [datetime(2020, 1, 1) + timedelta(hours=n) for n in numbers],
         "note": ["x" if n == 7 else None for n in numbers],
-        "padding": [noise.randbytes(400) for _ in numbers],
+        "padding": [noise.randbytes(1200) for _ in numbers],  # too large to be fetched whole
     }
     return as_parquet(columns, row_group_size=GROUP_ROWS, store_decimal_as_integer=True)
 

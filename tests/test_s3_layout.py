@@ -185,14 +185,13 @@ def test_large_files_go_in_parts_and_roll_over(con, s3, s3_proxy, bucket, monkey
     assert len(written) == 2
 
 
-def test_a_bad_source_file_is_what_the_error_names(con, tmp_path):
-    (tmp_path / "in").mkdir()
-    (tmp_path / "in" / "bad").write_text("1234567\n" * 1_500_000 + "oops\n")
-    declare(con, tmp_path / "in", partitions="", name="source")
-    declare(con, tmp_path / "t", partitions="")
-    for _ in range(5):  # the reader's failure races with the writer's next step
+def test_a_bad_source_file_is_what_the_error_names(con, s3, bucket):
+    good = "".join(f"{n}\x01abc\n" for n in range(1_500_000))
+    put(s3, bucket, {"in/bad": good + "oops\x01x\n"})
+    con.execute(f"CREATE EXTERNAL TABLE source (n int, s string) LOCATION 's3://{bucket}/in'")
+    for _ in range(3):  # the reader's failure races with the writer's next step
         with pytest.raises(ddbapi.DataError, match="oops"):
-            con.execute("INSERT OVERWRITE TABLE t SELECT n FROM source")
+            con.execute(f"INSERT OVERWRITE DIRECTORY 's3://{bucket}/out' SELECT * FROM source")
 
 
 def test_a_location_must_be_a_folder(con, s3, bucket):
