@@ -57,7 +57,8 @@ def test_every_text_option_is_a_flag_and_no_secret_is(capsys):
         main(["--help"])
     flags = set(re.findall(r"--([\w-]+)", capsys.readouterr().out))
     for option in fields(Options):
-        assert (option.name.replace("_", "-") in flags) == option.metadata["as_text"]
+        is_flag = option.metadata["as_text"] and option.name != "autocommit"  # it always commits
+        assert (option.name.replace("_", "-") in flags) == is_flag
 
 
 def test_flags_become_options():

@@ -252,7 +252,8 @@ def test_a_forked_child_gets_its_own_client_and_engine(con, table):
 ENDLESS = "SELECT sum(hash(a.range * b.range)) FROM range(1000000) a, range(1000000) b"
 
 
-def test_ctrl_c_stops_the_engine(con):
+@pytest.mark.parametrize("attempt", range(4))  # which thread takes the work is a race
+def test_ctrl_c_stops_the_engine(con, attempt):
     threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         con.execute(ENDLESS)

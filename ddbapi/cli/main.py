@@ -38,6 +38,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
+class _WithoutPandas:
+    """pyarrow imports pandas if it can, which would take longer than most statements."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)
+
+
 def _run(argv: Sequence[str] | None) -> None:
     asked = arguments.parse(argv)
     if asked.command == "demo":
@@ -45,8 +53,8 @@ def _run(argv: Sequence[str] | None) -> None:
 
         demo.run(sys.stdout)
         return
-    # pyarrow imports pandas if it can, which would take longer than most statements.
-    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
+    if "pandas" not in sys.modules:
+        sys.meta_path.insert(0, _WithoutPandas())
     write = output.write_table if sys.stdout.isatty() else output.write_tsv
     with closing(ddbapi.connect(**asked.options | {"autocommit": True})) as con:
         cursor = con.execute(asked.sql)

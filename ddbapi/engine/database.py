@@ -10,6 +10,7 @@ import shutil
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from decimal import Decimal
 from typing import Any
 
@@ -25,6 +26,7 @@ from ddbapi.model.numbers import NUMBER_PATTERN, number_text, sort_key
 from ddbapi.model.values import canonical_json, parse_tagged, tagged_text
 
 UNKNOWN_TYPE = "?"
+_SIGNAL_SECONDS = 0.1
 _BATCH_ROWS = 65_536
 ISO_MOMENT = (
     r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z| UTC| ?[+-]([01]\d|2[0-3])(:?[0-5]\d)?)?)?"
@@ -154,22 +156,24 @@ class Session:
         """Run a query once, into a temporary table."""
         with _translated_errors(self._check):
             self._relation(query)
-            self._connection.execute(f"CREATE OR REPLACE TEMPORARY TABLE {name} AS {query}")
+            sql = f"CREATE OR REPLACE TEMPORARY TABLE {name} AS {query}"
+            self._interruptibly(self._connection.execute, sql)
 
     def table(self, query: str) -> pa.Table:
         with _translated_errors(self._check):
-            return self._relation(query).to_arrow_table()
+            return self._interruptibly(self._relation(query).to_arrow_table)
 
     def stream(self, query: str) -> tuple[list[Any], pa.Schema, Iterator[pa.RecordBatch]]:
         """DuckDB's type for each column, and the result."""
         with _translated_errors(self._check):
             relation = self._relation(query)
             types = relation.types
-            reader = relation.to_arrow_reader(_BATCH_ROWS)
+            reader = self._interruptibly(relation.to_arrow_reader, _BATCH_ROWS)
 
         def batches() -> Iterator[pa.RecordBatch]:
             with _translated_errors(self._check):
-                yield from reader
+                while (batch := self._interruptibly(next, reader, None)) is not None:
+                    yield batch
 
         return types, reader.schema, batches()
 
@@ -181,6 +185,22 @@ class Session:
         # Another thread may still be in a query, which has been interrupted and will let go.
         with contextlib.suppress(duckdb.Error):
             self._connection.close()
+
+    def _interruptibly(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        """DuckDB overlooks Ctrl-C while it waits for its workers, so the main thread waits here."""
+        if threading.current_thread() is not threading.main_thread():
+            return work(*arguments)
+        pool = ThreadPoolExecutor(1, "ddbapi-engine")
+        running = pool.submit(work, *arguments)
+        try:
+            # With a timeout, as the signal may be delivered to another thread.
+            while not wait([running], _SIGNAL_SECONDS).done:
+                pass
+            return running.result()
+        finally:
+            if not running.done():
+                self.interrupt()
+            pool.shutdown(wait=running.done())
 
     def _relation(self, query: str) -> duckdb.DuckDBPyRelation:
         statements = self._connection.extract_statements(query)
