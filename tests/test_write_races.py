@@ -144,9 +144,11 @@ def test_executemany_refuses_a_parameter_in_returning(auto, dynamodb, make_table
     assert cursor.fetchall() == [("a",), ("b",)]
 
 
-def test_a_table_with_writes_pending_cannot_be_copied(con, make_table):
+def test_a_table_with_writes_pending_cannot_be_copied(con, make_table, bucket):
     table = make_table([{"id": "a", "n": 1}])
     con.execute(f"UPDATE {table} SET n = 2")
     with pytest.raises(ddbapi.ProgrammingError, match="writes pending"):
         con.execute(f"CREATE TABLE {table}_copy AS SELECT * FROM {table}")
+    with pytest.raises(ddbapi.ProgrammingError, match="writes pending"):
+        con.execute(f"INSERT OVERWRITE DIRECTORY 's3://{bucket}/copy' SELECT n FROM {table}")
     con.rollback()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import pyarrow as pa
@@ -39,6 +38,7 @@ from ddbapi.s3.stores import normalize_location
 from ddbapi.s3.writing import write_table
 from ddbapi.sql import commands
 from ddbapi.sql.selects import SelectStatement
+from ddbapi.sql.tree import QueryTree
 
 
 def insert(run: Run, command: commands.Insert) -> int:
@@ -100,8 +100,15 @@ def _named_apart(columns: Sequence[Column]) -> tuple[Column, ...]:
     return tuple(apart.values())
 
 
-def query_result(run: Run, text: str, writes_to: str = "") -> Result:
-    select = functools.partial(run_select, writes_to=writes_to)
+def query_result(run: Run, text: str, writes_to: str = "", *, exact: bool = False) -> Result:
+    """Rows to be written at once. A rollback could not undo that, so none may be uncommitted."""
+
+    def select(run: Run, tree: QueryTree) -> Result:
+        for name in (use.table for use in tree.uses):
+            if run.pending_on(find_table(run.gateway, name)):
+                raise ProgrammingError(f"{name} has writes pending. Commit or roll back first.")
+        return run_select(run, tree, writes_to=writes_to, exact=exact)
+
     return on_fresh_tables(run, SelectStatement(text, run.dialect), select)
 
 

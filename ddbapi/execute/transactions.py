@@ -6,10 +6,10 @@ import itertools
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import closing
 
-from ddbapi.dynamodb.metadata import find_table
 from ddbapi.dynamodb.transact import MAX_ITEMS, Conflict, TableChange, item_changed, key_exists
 from ddbapi.errors import NotSupportedError, ProgrammingError
 from ddbapi.execute.dml import Given, Writer
+from ddbapi.execute.inserts import query_result
 from ddbapi.execute.overlay import stored_items
 from ddbapi.execute.result import Result
 from ddbapi.execute.run import Run
@@ -22,7 +22,7 @@ from ddbapi.model.mapping import mapping_of
 from ddbapi.model.values import Item, Tagged, canonical_json
 from ddbapi.sql import dml
 from ddbapi.sql.parameters import Placeholders
-from ddbapi.sql.selects import SelectStatement, first_table
+from ddbapi.sql.selects import first_table
 from ddbapi.sql.statements import Control
 from ddbapi.writes.commit import Committer, fits_one_transaction
 from ddbapi.writes.pending import Pending
@@ -88,11 +88,7 @@ def write(run: Run, statement: dml.Write, every_given: Sequence[Given]) -> Resul
 
 
 def rows_to_write(run: Run, query: str) -> Result:
-    tree = run.bind(SelectStatement(query, run.dialect))
-    for use in tree.uses:
-        if run.pending_on(find_table(run.gateway, use.table)):  # a rollback could not undo the copy
-            raise ProgrammingError(f"{use.table} has writes pending. Commit or roll back first.")
-    return run_select(run, tree, writes_to="", exact=True)
+    return query_result(run, query, exact=True)
 
 
 def fill_table(run: Run, table: MappedTable | str, result: Result) -> int:
