@@ -30,7 +30,7 @@ from ddbapi.model.definitions import MappedTable
 from ddbapi.model.tables import Table
 
 _WORKERS = 16
-_CPU_SECONDS_A_REQUEST = 0.0005
+_CPU_SECONDS_A_REQUEST = 0.001
 _REQUEST_ITEMS = 25
 _REQUEST_BYTES = 4 << 20  # one more item, even all escapes, keeps a request well under 16 MB
 _UNIT_BYTES = 1024
