@@ -19,7 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ddbapi import errors
-from ddbapi.engine.streams import Arrays, Stream
+from ddbapi.engine.streams import SETTINGS, Arrays, Stream
 from ddbapi.model.arithmetic import compute
 from ddbapi.model.caching import ExpiringCache
 from ddbapi.model.numbers import NUMBER_PATTERN, number_text, sort_key
@@ -103,6 +103,7 @@ class _Database:
                 "autoload_known_extensions": False,
                 "allow_community_extensions": False,
                 "python_enable_replacements": False,
+                **SETTINGS,
             }
         )
         create: Any = self.connection.create_function

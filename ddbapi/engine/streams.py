@@ -12,7 +12,10 @@ import pyarrow as pa
 Arrays = Callable[[], Iterator[list[pa.Array]]]
 # DuckDB 1 hands filters to pyarrow, which judges NaN otherwise and lacks some operators.
 # It keeps them to itself if any column is a string view.
-_GUARDS = [pa.field("ddb_guard", pa.string_view())] * duckdb.__version__.startswith("1.")
+_IS_DUCKDB_1 = duckdb.__version__.startswith("1.")
+_GUARDS = [pa.field("ddb_guard", pa.string_view())] * _IS_DUCKDB_1
+# These add filters while a query runs, which pyarrow would get all the same.
+SETTINGS = {"disabled_optimizers": "join_filter_pushdown,top_n"} if _IS_DUCKDB_1 else {}
 
 
 class Stream:
