@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ddbapi.dynamodb.admin_calls import Json
+from ddbapi.dynamodb.metadata import identity_of
 
 
 class Units(NamedTuple):
@@ -42,8 +43,7 @@ class Description:
 
     @property
     def identity(self) -> str:
-        """The same as `Table.identity`."""
-        return f"{self.facts.get('TableId')} {self.facts.get('CreationDateTime')}"
+        return identity_of(self.facts)
 
     @property
     def status(self) -> str:

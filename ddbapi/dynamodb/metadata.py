@@ -47,6 +47,11 @@ def cached_sample(gateway: Gateway, table: Table) -> Sample:
     return gateway.account.samples.peek((table.name, table.identity)) or NO_SAMPLE
 
 
+def identity_of(facts: Mapping[str, Any]) -> str:
+    """Tells a table from a later one of the same name."""
+    return f"{facts.get('TableId')} {facts.get('CreationDateTime')}"
+
+
 def _find_table(gateway: Gateway, name: str) -> Table:
     cause = None
     try:
@@ -78,7 +83,7 @@ def _describe(gateway: Gateway, name: str) -> Table:
         for is_global, kind in ((False, "LocalSecondaryIndexes"), (True, "GlobalSecondaryIndexes"))
         for index in facts.get(kind) or ()
     ]
-    identity = f"{facts.get('TableId')} {facts.get('CreationDateTime')}"
+    identity = identity_of(facts)
     return Table(
         name, identity, keys, tuple(indexes), facts.get("TableSizeBytes") or 0, _capacity(facts)
     )

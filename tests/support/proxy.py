@@ -64,16 +64,16 @@ class _Rule:
     times: float
 
 
-class Proxy:
-    """Listens at `url` inside a `with` block. Set `page_size` to cap Scan and Query pages."""
+class Relay:
+    """What every proxy has. A subclass answers each request in `_answer`."""
 
-    def __init__(self, server_url):
+    def __init__(self, server_url, handler):
         self.requests = []
         self.page_size = None
         self._rules = []
         self._lock = threading.Lock()
         self._upstream = urllib3.connection_from_url(server_url, maxsize=64, retries=False)
-        self._listener = Listener(self._answer, RequestHandler)
+        self._listener = Listener(self._answer, handler)
         self.url = f"http://127.0.0.1:{self._listener.server_port}"
 
     def __enter__(self):
@@ -89,6 +89,13 @@ class Proxy:
     def clear(self):
         """Forget the requests so far. Interceptors stay."""
         self.requests.clear()
+
+
+class Proxy(Relay):
+    """Listens at `url` inside a `with` block. Set `page_size` to cap Scan and Query pages."""
+
+    def __init__(self, server_url):
+        super().__init__(server_url, RequestHandler)
 
     def sent(self, *operations):
         """The bodies of the requests for these operations, or for all."""

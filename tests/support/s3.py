@@ -1,12 +1,11 @@
 """A proxy in front of S3 that records requests and spoils them, and short ways to fill buckets."""
 
-import threading
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import urllib3
 
-from tests.support.proxy import Listener, RequestHandler
+from tests.support.proxy import Relay, RequestHandler
 
 
 @dataclass
@@ -63,31 +62,11 @@ def cut_short(request, forward):
     return reply
 
 
-class S3Proxy:
+class S3Proxy(Relay):
     """Listens at `url` inside a `with` block. Set `page_size` to cap listings."""
 
     def __init__(self, server_url):
-        self.requests = []
-        self.page_size = None
-        self._rules = []
-        self._lock = threading.Lock()
-        self._upstream = urllib3.connection_from_url(server_url, maxsize=64, retries=False)
-        self._listener = Listener(self._answer, _Handler)
-        self.url = f"http://127.0.0.1:{self._listener.server_port}"
-
-    def __enter__(self):
-        threading.Thread(target=self._listener.serve_forever, args=[0.01], daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._listener.stop()
-        self._upstream.close()
-        if self._listener.failures:
-            raise self._listener.failures[0]
-
-    def clear(self):
-        """Forget the requests so far. Interceptors stay."""
-        self.requests.clear()
+        super().__init__(server_url, _Handler)
 
     def sent(self, *operations):
         return [r for r in self.requests if not operations or r.operation in operations]
