@@ -28,7 +28,9 @@ from benchmarks.wire import Item, item_size, to_wire
 
 _THREADS = 4
 _PAGE_ITEMS = {NARROW: 12_500, WIDE: 2_500}
-_LATENCY, _LEAST_SPEED_UP = 0.25, 1.7
+_LEAST_SPEED_UP = 1.7
+# Threads a worker, pages, and a page's seconds: so many that two cores are not the bottleneck.
+_SCALED_SCANS = ((_THREADS, 160, 0.25), (3, 217, 0.1), (32, 640, 1.0))
 _DECLARE = (
     "CREATE EXTERNAL TABLE declared (customer string, amount decimal(9,2)) "
     "STORED BY 'org.apache.hadoop.hive.dynamodb.DynamoDBStorageHandler' "
@@ -66,10 +68,12 @@ class _Relay:
 
 
 @contextmanager
-def _connected(workers: int) -> Iterator[tuple[ddbapi.Connection, Any, _Relay]]:
+def _connected(
+    workers: int, threads: int = _THREADS
+) -> Iterator[tuple[ddbapi.Connection, Any, _Relay]]:
     with distributed.LocalCluster(
         n_workers=workers,
-        threads_per_worker=_THREADS,
+        threads_per_worker=threads,
         processes=True,
         host="127.0.0.1",
         scheduler_port=0,
@@ -128,24 +132,31 @@ def _bytes(server: Replay) -> bool:
 
 def _scaling(server: Replay) -> bool:
     """On wide items, of which a page has few, so that the cores mostly wait."""
-    copies, seconds = 160, []
-    page = _serve(server, WIDE, copies)
-    print(f"| Workers of {_THREADS} threads | {_LATENCY * 1000:.0f} ms a page |\n|---|--:|")
-    for workers in (1, 2):
-        with _connected(workers) as (con, _, _):
-            server.reset(latency=0)
-            _aggregate(con, WIDE.name, page, copies)
-            server.reset(latency=_LATENCY)
-            times = []
-            for _ in range(3):
-                started = time.perf_counter()
-                _aggregate(con, WIDE.name, page, copies, letters=4)
-                times.append(time.perf_counter() - started)
-        seconds.append(median(times))
-        print(f"| {workers} | {seconds[-1]:.2f} s |")
+    print("| Threads a worker | Pages | A page | One worker | Two | Ratio | In the worst run |")
+    print("|--:|--:|--:|--:|--:|--:|--:|")
+    ratios = []
+    for threads, copies, latency in _SCALED_SCANS:
+        one, two = (_times(server, workers, threads, copies, latency) for workers in (1, 2))
+        ratios.append(median(one) / median(two))
+        print(
+            f"| {threads} | {copies} | {latency * 1000:.0f} ms | {median(one):.2f} s "
+            f"| {median(two):.2f} s | {ratios[-1]:.2f} | {min(one) / max(two):.2f} |",
+            flush=True,
+        )
+    return min(ratios) >= _LEAST_SPEED_UP
+
+
+def _times(server: Replay, workers: int, threads: int, copies: int, latency: float) -> list[float]:
+    page, times = _serve(server, WIDE, copies), []
+    with _connected(workers, threads) as (con, _, _):
+        _aggregate(con, WIDE.name, page, copies)
+        server.reset(latency=latency)
+        for _ in range(3):
+            started = time.perf_counter()
+            _aggregate(con, WIDE.name, page, copies, letters=4)
+            times.append(time.perf_counter() - started)
     server.reset(latency=0)
-    print(f"| Ratio | {seconds[0] / seconds[1]:.2f} |")
-    return seconds[0] / seconds[1] >= _LEAST_SPEED_UP
+    return times
 
 
 def _limit(server: Replay) -> bool:

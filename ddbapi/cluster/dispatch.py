@@ -23,18 +23,19 @@ import distributed
 
 from ddbapi.cluster import desk, tasks
 from ddbapi.cluster.meters import SharedMeters
+from ddbapi.cluster.parts import Part
 from ddbapi.cluster.versions import guarded
 from ddbapi.errors import Error, InternalError, OperationalError
 from ddbapi.execute.run import Run
 from ddbapi.options import Options
 
 Future = Any  # of Dask's
-Part = tuple[Any, ...]  # a value for the work, then the futures whose results it needs too
 _CONNECT_SECONDS = 10
 _GLANCE_SECONDS = 0.05
 _WINDING_UP_SECONDS = 3
 _RETRIES = 2  # of a task that lost touch with the scheduler
 _LEAST_AHEAD = 8
+_FEW_ROUNDS = 8
 _SENT_OPTIONS = ("memory_limit", "defaults_are_ceilings", "read_only")
 _ClosedClient: type[Exception] = getattr(distributed.client, "ClosedClientError", OSError)
 _log = logging.getLogger("ddbapi")
@@ -61,7 +62,8 @@ class Dispatcher:
             install = guarded("scheduler", desk.__name__, desk.install.__name__)
             self._wait(client.run_on_scheduler(install, asynchronous=True))
             self._wait(self._ask("open", client.id, brief, run.stats.read_units))
-            self._threads = sum(self._wait(client.nthreads(asynchronous=True)).values())
+            self._workers: dict[str, int] = self._wait(client.nthreads(asynchronous=True))
+        self.threads = sum(self._workers.values())
         self._meters = SharedMeters(self._draw)
         self._requests.meter_for = self._meters.meter_for
         self._follower = threading.Thread(target=self._follow, name="ddbapi-cluster", daemon=True)
@@ -70,7 +72,7 @@ class Dispatcher:
     def submit(self, kind: str, work: Callable[..., Any], parts: Sequence[Part]) -> list[Future]:
         """A task for each part, which calls `work(run, value, *earlier results)`."""
         self._run.check_running()
-        if not self._threads and not self._futures:
+        if not self.threads and not self._futures:
             _log.warning("The cluster has no workers. The statement waits for one.")
         entry, packed = guarded("worker", tasks.__name__, "perform"), pickle.dumps(work)
         graph = {
@@ -84,9 +86,13 @@ class Dispatcher:
             for value, *earlier in parts
         }
         needed = {future.key: future for _, *earlier in parts for future in earlier}
+        # Dask's queue gives a worker more tasks than threads, so the last can wait a round there
+        # while another worker idles. Tasks that name their workers are spread evenly instead.
+        is_short = not needed and len(parts) <= _FEW_ROUNDS * self.threads
+        where = {"workers": list(self._workers), "allow_other_workers": True} if is_short else {}
         with _translated_errors(), self._lock:
             futures: list[Future] = self._client.get(
-                graph | needed, list(graph), sync=False, retries=_RETRIES
+                graph | needed, list(graph), sync=False, retries=_RETRIES, **where
             )
             self._futures.update(futures)
         return futures
@@ -109,7 +115,7 @@ class Dispatcher:
 
     def each(self, kind: str, work: Callable[..., Any], parts: Sequence[Part]) -> Iterator[Any]:
         """The results in order, with the workers only so far ahead of whoever takes them."""
-        ahead = max(2 * self._threads, _LEAST_AHEAD)
+        ahead = max(2 * self.threads, _LEAST_AHEAD)
         waiting: deque[Future] = deque()
         for start in range(0, len(parts), ahead):
             waiting += self.submit(kind, work, parts[start : start + ahead])

@@ -3,33 +3,27 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from ddbapi.cluster import work
 from ddbapi.cluster.link import Link
 from ddbapi.cluster.partials import Partials
+from ddbapi.cluster.parts import Part, bundled, scan_parts
 from ddbapi.cluster.sources import Question, Source, Spooled, Summary, merged
-from ddbapi.dynamodb.splits import splits_of
 from ddbapi.engine.held import HeldTable
 from ddbapi.engine.stored import Steps, StoredTable
 from ddbapi.engine.streams import Arrays
-from ddbapi.execute.files import Piece
 from ddbapi.execute.pipes import Put, piped
 from ddbapi.model.paths import Path
 from ddbapi.model.types import Shape
-from ddbapi.s3.stores import FileInfo
 
 if TYPE_CHECKING:
-    from ddbapi.cluster.dispatch import Future, Part
+    from ddbapi.cluster.dispatch import Future
 
-T = TypeVar("T")
-PART_BYTES = 64 << 20
-_LEAST_FILE_PARTS = 32
-_REQUEST_BYTES = 100_000  # what could have been read in the time that opening a file takes
 _MERGED_BYTES, _MERGED_PARTS = 8 << 20, 64
 
 
@@ -59,7 +53,7 @@ class RemoteTable:
         futures = dispatcher.submit("aggregate", query, self.parts)
         while len(futures) > 1:
             sized = zip(futures, dispatcher.sizes(futures), strict=True)
-            bundles = list(_bundled(sized, _MERGED_BYTES, _MERGED_PARTS))
+            bundles = list(bundled(sized, _MERGED_BYTES, _MERGED_PARTS))
             if not (several := [(None, *bundle) for bundle in bundles if len(bundle) > 1]):
                 break
             futures = [bundle[0] for bundle in bundles if len(bundle) == 1]
@@ -83,7 +77,8 @@ class RemoteStored(StoredTable):
     def read(self, link: Link, source: Spooled, held: HeldTable | None) -> int:
         """Gives the number of items that were scanned."""
         dispatcher = link.dispatcher
-        self._kept = dispatcher.submit("scan", source.keep, [(s,) for s in splits_of(source.read)])
+        segments = scan_parts(source.read, dispatcher.threads)
+        self._kept = dispatcher.submit("scan", source.keep, segments)
         summaries: list[Summary] = dispatcher.summaries(self._kept)
         settled = merged([summary.findings for summary in summaries])
         self.spool.size = sum(summary.size for summary in summaries)
@@ -115,28 +110,3 @@ class RemoteStored(StoredTable):
             asked = dispatcher.submit("types", self._source.answer, parts)
             self._answers[question] = merged(dispatcher.gather(asked))
         return self._answers[question]
-
-
-def file_of(piece: Piece) -> FileInfo | None:
-    file = piece[0]
-    return file if isinstance(file, FileInfo) else getattr(file, "info", None)
-
-
-def file_parts(pieces: Sequence[Piece]) -> list[Part]:
-    """A file is never divided, and small ones share a task."""
-    sizes = [_REQUEST_BYTES + file.size for file in map(file_of, pieces) if file]
-    most = min(sum(sizes) // _LEAST_FILE_PARTS, PART_BYTES)
-    return [(some,) for some in _bundled(zip(pieces, sizes, strict=True), most, len(pieces))]
-
-
-def _bundled(sized: Iterable[tuple[T, int]], most_bytes: int, most: int) -> Iterator[list[T]]:
-    bundle: list[T] = []
-    total = 0
-    for member, size in sized:
-        if bundle and (total + size > most_bytes or len(bundle) == most):
-            yield bundle
-            bundle, total = [], 0
-        bundle.append(member)
-        total += size
-    if bundle:
-        yield bundle

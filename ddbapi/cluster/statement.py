@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 
 from ddbapi.cluster.link import Link
+from ddbapi.cluster.parts import least_segments
 from ddbapi.cluster.placement import Chain, Placement
-from ddbapi.cluster.remote import PART_BYTES
 from ddbapi.cluster.tables import ClusterTables, workers_read, workers_scan
 from ddbapi.cluster.writes import are_shared, can_load
 from ddbapi.dynamodb.splits import Outcome
@@ -21,15 +21,10 @@ from ddbapi.plan.access import Access
 from ddbapi.plan.plan import Plan
 from ddbapi.sql.tree import TableUse, Use
 
-_MOST_SEGMENTS = 1_000_000
-
 
 class OnCluster(Link):
     def segments(self, access: Access) -> int:
-        """Small enough for a worker to hold, and to read again without much loss."""
-        read = access.read
-        by_size = 0 if access.stop else (read.index or read.table).size_bytes // PART_BYTES
-        return max(read.segments, min(by_size, _MOST_SEGMENTS))
+        return access.read.segments if access.stop else least_segments(access.read)
 
     def tables(self, run: Run, plan: Plan, first: Outcome | None, writes_to: str | None) -> Tables:
         return ClusterTables(self, run, plan, first, writes_to)

@@ -12,11 +12,12 @@ import pyarrow as pa
 
 from ddbapi.cluster.link import Link
 from ddbapi.cluster.partials import Splitter
+from ddbapi.cluster.parts import file_of, file_parts, scan_parts
 from ddbapi.cluster.placement import Chain, Placement
-from ddbapi.cluster.remote import RemoteStored, RemoteTable, file_of, file_parts
+from ddbapi.cluster.remote import RemoteStored, RemoteTable
 from ddbapi.cluster.sources import Files, Items, Spooled
 from ddbapi.cluster.writes import RowsOnWorkers, are_shared
-from ddbapi.dynamodb.splits import Outcome, splits_of
+from ddbapi.dynamodb.splits import Outcome
 from ddbapi.engine.held import HeldTable
 from ddbapi.engine.queries import Translator
 from ddbapi.engine.relations import Relation
@@ -124,7 +125,8 @@ class ClusterTables(Tables):
             self._link.share_limits()
         if workers_read(plan, read.pieces):
             source = Files(self.workspace.streams[plan.use].view, replace(read, pieces=()))
-            self._add([plan.use], RemoteTable(self._link, source, file_parts(read.pieces)))
+            parts = file_parts(read.pieces, self._link.dispatcher.threads)
+            self._add([plan.use], RemoteTable(self._link, source, parts))
 
     def _stream(self, plan: TablePlan, access: Access) -> None:
         super()._stream(plan, access)
@@ -132,7 +134,7 @@ class ClusterTables(Tables):
         if use.declared and workers_scan(self._run, self._plan, use, access, self._writes_to):
             view = self.workspace.streams[use].view
             source = Items(view, read, use.declared, wanted_columns(plan, read))
-            parts = [(split,) for split in splits_of(read)]
+            parts = scan_parts(read, self._link.dispatcher.threads)
             self._add([use], RemoteTable(self._link, source, parts))
 
     def _job(self, uses: list[TableUse], accesses: dict[TableUse, Access]) -> Job:
