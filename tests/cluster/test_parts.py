@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import distributed
 import pytest
 
-from tests.cluster.support import declare_files, wait_until, when_held
+from tests.cluster.support import declare_files, lines_in, wait_until, when_held
 from tests.support.declared import declare
 from tests.support.queries import edit_description, rows
-from tests.support.s3 import put
+from tests.support.s3 import contents, put
 
 MANY_THREADS = 40  # more than one machine's scan has segments
 
@@ -65,10 +65,10 @@ def test_a_scan_has_a_part_for_every_thread(connect, wide_client, proxy, large, 
     assert met.is_set()
 
 
-def test_files_make_a_part_for_every_thread(connect, wide_client, s3, s3_proxy, bucket):
-    con, met = connect(cluster=wide_client), threading.Event()
-    put(s3, bucket, {f"many/{n}": f"{n:02}\n" for n in range(70)})
+def test_files_make_a_part_for_every_thread(connect, wide_client, s3, bucket):
+    con, lines = connect(cluster=wide_client), [str(n) for n in range(10, 80)]
+    put(s3, bucket, {f"many/{line}": f"{line}\n" for line in lines})
     declare_files(con, "f", "n int", f"s3://{bucket}/many/")
-    s3_proxy.intercept(when_held(MANY_THREADS, met.set), "GetObject")
-    assert rows(con, "SELECT count(*), sum(n) FROM f") == [(70, 2415)]
-    assert met.is_set()
+    con.execute(f"INSERT OVERWRITE DIRECTORY 's3://{bucket}/out/' SELECT n FROM f")
+    assert lines_in(s3, bucket, "out/") == lines
+    assert len(contents(s3, bucket, "out/")) >= MANY_THREADS, "each part writes a file"
