@@ -18,6 +18,8 @@ ITEMS = [
 ]
 UPSERT = "INSERT INTO {t} (id, n) VALUES (?, ?) ON CONFLICT DO UPDATE SET "
 
+NUMBERED = "INSERT INTO {t} (id, n) VALUES (?, (SELECT max(n) + 1 FROM {t}))"
+
 
 @pytest.mark.parametrize("is_declared", [False, True])
 @pytest.mark.parametrize(
@@ -43,11 +45,23 @@ UPSERT = "INSERT INTO {t} (id, n) VALUES (?, ?) ON CONFLICT DO UPDATE SET "
         ),
         ("UPDATE {t} SET day = CAST(day AS DATE) + ? WHERE id = ?", [(1, "a"), (2, "b")]),
         ("DELETE FROM {t} WHERE id = ? AND s = ?", [("a", "x"), ("a", "x"), ("b", 5), ("c", None)]),
+        ("UPDATE {t} SET n = (SELECT sum(o.n) FROM {t} o) WHERE id = ?", [("a",), ("b",), ("a",)]),
         ("DELETE FROM {t} WHERE id = ?", [("a",), (None,), ("",)]),
         (UPSERT + "n = n + excluded.n", [("b", 1), ("z", 2), ("a", 3), ("z", 4), ("c", 5)]),
         (UPSERT + "s = ?, v = v + ? WHERE excluded.n > n", [("a", 0, "p", 1), ("b", 1, "q", 2)]),
+        (NUMBERED.replace("INSERT", "INSERT OR REPLACE"), [("x",), ("a",), ("x",)]),
+        (NUMBERED + " ON CONFLICT DO UPDATE SET n = excluded.n", [("x",), ("b",), ("x",), ("b",)]),
+        (
+            "INSERT INTO {t} (id, s) SELECT ?, 'new' WHERE NOT EXISTS (FROM {t} WHERE s = 'new')",
+            [("x",), ("y",)],
+        ),
+        ("INSERT INTO {t} (id, n) SELECT id || ?, n FROM {t} WHERE n = 1", [("1",), ("2",)]),
+        (
+            UPSERT + "n = (SELECT sum(o.n) FROM {t} o)",
+            [("a", 0), ("z", 7), ("b", 0), ("y", 1), ("a", 0)],
+        ),
     ],
-    ids=range(8),
+    ids=range(14),
 )
 def test_it_equals_one_statement_a_row(con, make_table, is_declared, sql, given):
     table = make_table(ITEMS)
@@ -114,6 +128,19 @@ def test_a_table_of_files_gets_one_write_of_all_the_rows_or_none(con, s3, bucket
     assert con.execute("FROM t").fetchall() == [(1,), (None,), (3,)]
     keys = [entry["Key"] for entry in s3.list_objects_v2(Bucket=bucket)["Contents"]]
     assert len([key for key in keys if "/_" not in key]) == 1
+
+
+def test_a_row_of_files_sees_those_before_it(con, bucket):
+    con.execute(f"CREATE EXTERNAL TABLE t (n int) STORED AS PARQUET LOCATION 's3://{bucket}/t'")
+    sql = "INSERT INTO t SELECT :n WHERE :n NOT IN (FROM t)"
+    assert con.cursor().executemany(sql, [{"n": 1}, {"n": 2}, {"n": 1}]).rowcount == 2
+    assert rows(con, "FROM t ORDER BY n") == [(1,), (2,)]
+
+
+def test_a_failing_row_that_reads_the_table_is_numbered(con, make_table):
+    with pytest.raises(ddbapi.IntegrityError, match="Row 3"):
+        con.cursor().executemany(NUMBERED.format(t=make_table(ITEMS)), [["x"], ["y"], ["x"]])
+    assert not con.in_transaction
 
 
 def test_rows_without_keys_do_not_overwrite_one_another(con, make_table):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
@@ -26,7 +27,7 @@ from ddbapi.model.values import Item
 from ddbapi.sql import dml
 from ddbapi.sql.dml_batches import Batched
 from ddbapi.sql.selects import SelectStatement
-from ddbapi.sql.tree import QueryTree
+from ddbapi.sql.tree import QueryTree, TableUse
 from ddbapi.writes.pending import Pending
 
 _ROWS_AT_ONCE = 5000
@@ -53,11 +54,12 @@ class Writer:
         self._target = target
         self._table = target.table
         self._only_keys = only_keys
+        self._rows_put = 0
         self._witness = Witness(self._table)  # of an upsert's query
         self._upsert: Callable[[Sequence[Meeting]], list[Changed]] | None = None
 
     def change(self, statement: dml.Change, every_given: Sequence[Given]) -> None:
-        run, before = self._run, self._run.overlays
+        run = self._run
         self.changes.only_inserts = False
         self.columns.update(statement.assigned)
         updater = Updater(run, self._target, statement, self._select)
@@ -65,12 +67,19 @@ class Writer:
             # If no item was met, the statement is still to be checked.
             every_given = () if self.keys else every_given[:1]
         run.only_keys = self._only_keys
-        run.overlays = (self.changes, *before)  # each must see what those before it did
-        try:
+        with self._seeing_own_changes():
             for given in every_given:
                 found = updater.find(given, len(self.keys) + 1)
                 while some := list(itertools.islice(found, _ROWS_AT_ONCE)):
                     self._add_changed(some)
+
+    @contextlib.contextmanager
+    def _seeing_own_changes(self) -> Iterator[None]:
+        """Each row of an `executemany` must see what those before it did."""
+        run, before = self._run, self._run.overlays
+        run.overlays = (self.changes, *before)
+        try:
+            yield
         finally:
             run.overlays = before
 
@@ -94,7 +103,7 @@ class Writer:
                     items |= {change.key: decode_item(change.item)} if change.item else {}
         return True
 
-    def insert(self, statement: dml.Insert, every_given: Iterable[Given]) -> None:
+    def insert(self, statement: dml.Insert, every_given: Sequence[Given]) -> None:
         keys = {self._target.attribute(column) for column in statement.conflict_columns}
         if keys and keys != self._table.keys.by_name.keys():
             listed = ", ".join(self._table.keys.by_name)
@@ -106,8 +115,21 @@ class Writer:
             updater = Updater(self._run, self._target, update, self._select, inserted)
             query = Batched(update)
             self._upsert = lambda met: updater.apply(query, met, self._witness.names)
-        self.put(self._proposed(statement, every_given), statement)
+        if len(every_given) > 1 and self._depends_on_own_table(statement):
+            with self._seeing_own_changes():
+                for given in every_given:
+                    self.put(self._proposed(statement, [given]), statement)
+        else:
+            self.put(self._proposed(statement, every_given), statement)
         self.columns.update(update.assigned if update else ())
+
+    def _depends_on_own_table(self, statement: dml.Insert) -> bool:
+        define = self._run.define
+        uses = list(statement.source.tree(define).uses) if statement.source else []
+        if statement.update:  # whose own select has only the item and the proposed row
+            tree = statement.update.matches.tree(define)
+            uses += [use for use in tree.uses if use.select is not tree.root]
+        return any(map(self._is_own_table, uses))
 
     def put(
         self,
@@ -115,8 +137,9 @@ class Writer:
         statement: dml.Insert | None,
     ) -> None:
         """Each row is its attributes, their values, and the parameters that it came from."""
-        target, numbered = self._target, enumerate(rows, 1)
+        target, numbered = self._target, enumerate(rows, self._rows_put + 1)
         while some := list(itertools.islice(numbered, _ROWS_AT_ONCE)):
+            self._rows_put += len(some)
             proposed, row = [], 0
             try:
                 for row, (attributes, values, _) in some:
@@ -236,12 +259,12 @@ class Writer:
         return result
 
     def _select(self, tree: QueryTree) -> Result:
-        self.reads_other_items |= any(
-            find_table(self._run.gateway, use.table).name == self._table.name
-            for use in tree.uses
-            if use is not tree.target and not (use.needs_qualifying or use.origin)
-        )
+        others = (use for use in tree.uses if use is not tree.target and not use.needs_qualifying)
+        self.reads_other_items |= any(map(self._is_own_table, others))
         return run_select(self._run, tree, writes_to=self._table.name, exact=True)
+
+    def _is_own_table(self, use: TableUse) -> bool:
+        return not use.origin and find_table(self._run.gateway, use.table).name == self._table.name
 
 
 def _rounds(rows: Iterable[_Keyed]) -> list[list[_Keyed]]:

@@ -13,7 +13,7 @@ import pyarrow as pa
 from ddbapi.execute.result import Result
 from ddbapi.execute.run import Run
 from ddbapi.execute.writing.inserts import Load, load_of, target_of
-from ddbapi.model.definitions import MappedTable
+from ddbapi.model.definitions import FileTable, MappedTable
 from ddbapi.model.parameters import plain_value
 from ddbapi.sql import commands
 from ddbapi.sql.parameters import Parameters
@@ -24,13 +24,14 @@ _SCALARS = {str, bytes, bool, int, float, datetime.date, datetime.datetime}
 
 
 def insert_many(run: Run, command: commands.Insert, every: Sequence[Parameters | None]) -> int:
-    """Files get one write, and no row overwrites those before it."""
+    """Files get one write, unless a row must see those before it. None overwrites those."""
 
     def load(number: int) -> Load:
         run.given = every[number]
         return load_of(run, replace(command, overwrite=False) if number else command)
 
-    if isinstance(target_of(run, command), MappedTable):
+    target = target_of(run, command)
+    if isinstance(target, MappedTable) or _is_read(run, target, command.query):
         return sum(load(number).run() for number in range(len(every)))
     if rows := _as_they_are(run, command.query, every):
         run.given = every[0]
@@ -38,6 +39,11 @@ def insert_many(run: Run, command: commands.Insert, every: Sequence[Parameters |
     first = load(0)
     later = (batch for number in range(1, len(every)) for batch in load(number).batches)
     return first.write(itertools.chain(first.batches, later))
+
+
+def _is_read(run: Run, table: FileTable, query: str) -> bool:
+    tree = SelectStatement(query, run.dialect).tree(run.define)
+    return any(use.declared.location == table.location for use in tree.file_uses)
 
 
 def _as_they_are(run: Run, query: str, every: Sequence[Parameters | None]) -> Result | None:
