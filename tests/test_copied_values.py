@@ -85,6 +85,37 @@ def test_parts_of_declared_columns(con, dynamodb, make_table, source, expression
     assert stored(dynamodb, target) == [{"id": "a", "o": expected}]
 
 
+@pytest.mark.parametrize("is_declared", [True, False])
+@pytest.mark.parametrize(
+    "choice",
+    [
+        "CASE WHEN id <> 'q' THEN {0} END",
+        "CASE id WHEN 'q' THEN 'other' ELSE {0} END",
+        "if(id = 'q', NULL, {0})",
+        "coalesce(nullif(id, id), {0})",
+        "ifnull(NULL, CASE WHEN id = 'a' THEN {0} ELSE coalesce({0}) END)",
+    ],
+)
+def test_a_choice_in_a_subquery_keeps_them(con, dynamodb, make_table, source, choice, is_declared):
+    target, name = make_table(), "t" if is_declared else source
+    inner = f"SELECT id, {choice.format('z')} AS z FROM {name}"
+    expected = [{"id": "a", "z": None}, {"id": "b", "z": "text"}, {"id": "c"}]
+    con.execute(f"INSERT INTO {target} SELECT * FROM ({inner})")
+    assert stored(dynamodb, target) == expected
+    declare(con, other := make_table(), "id string, z string", name="u")
+    con.execute(f"INSERT OVERWRITE TABLE u {inner}")
+    assert stored(dynamodb, other) == expected
+
+
+def test_a_choice_keeps_each_type_beside_a_null(con, dynamodb, make_table):
+    values = [None, 5, "5", {"x"}, b"\xff", [1], True]
+    items = [{"id": str(n), "v": value} for n, value in enumerate(values)]
+    source, target = make_table([*items, {"id": "8", "v": 0}, {"id": "9"}]), make_table()
+    inner = f"SELECT id, CASE WHEN id = '8' THEN 8 ELSE v END AS v FROM {source}"
+    con.execute(f"INSERT INTO {target} FROM ({inner})")
+    assert stored(dynamodb, target) == [*items, {"id": "8", "v": 8}, {"id": "9"}]
+
+
 def test_a_subtotal_and_a_row_that_is_left_out_store_nothing(con, dynamodb, make_table):
     source, target = make_table([{"id": "a", "z": None}, {"id": "b", "z": "x"}]), make_table()
     con.execute(
@@ -109,6 +140,9 @@ def test_what_has_lost_its_original_is_refused(con, dynamodb, make_table, source
         "SELECT id, any_value(ss) AS o FROM t GROUP BY id": "sets",
         "SELECT id, first(z) AS o FROM t GROUP BY id": "NULL",
         f"SELECT id, lag(z) OVER (ORDER BY id) AS o FROM {source}": "NULL",
+        "SELECT id, first(z) AS o FROM t GROUP BY id UNION ALL SELECT id || '2', z FROM t": "NULL",
+        "FROM (SELECT id, if(id > '', first(z), 'x') AS o FROM t GROUP BY id)": "NULL",
+        "FROM (SELECT id, CASE WHEN random() < 0.5 THEN z END AS o FROM t)": "NULL",
         "WITH RECURSIVE r AS (SELECT id, z FROM t UNION ALL FROM r WHERE false) FROM r": "NULL",
         f"SELECT * FROM (SELECT id, coalesce(ss, ['q']) AS o FROM {sets})": "sets",
         "SELECT 'k' AS id, max(big) AS o FROM t": "digits",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from sqlglot import exp, jsonpath
@@ -23,6 +24,7 @@ from ddbapi.engine.conversions import (
 from ddbapi.engine.database import UNKNOWN_TYPE, Session
 from ddbapi.engine.documents import Documents, has_documents
 from ddbapi.engine.integers import narrowed
+from ddbapi.engine.originals import of_choice
 from ddbapi.engine.values import DOCUMENT_TYPE, NOT_CONSTANT, NULL, Kind, Value, compose, unfit
 from ddbapi.errors import NotSupportedError
 from ddbapi.model.paths import Path
@@ -99,7 +101,7 @@ class Calls:
         name = call.name
         call.arguments = [self._argument(call, i, v) for i, v in enumerate(call.arguments)]
         call.arguments = narrowed(name, call.arguments)
-        model = None
+        model, given = None, list(call.arguments)
         if name in _CHOOSERS or name in _LIST_JOINERS:
             call.arguments, model = unify(call.arguments)
         elif name in ("lag", "lead") and len(call.arguments) == 3:
@@ -110,7 +112,11 @@ class Calls:
             self._order(call, model or call.arguments[0])
         elif name in _BY_SECOND and len(call.arguments) > 1:
             call.arguments[1] = call.arguments[1].at(sort_key_of(call.arguments[1]))
-        return self._result(call, self._compose(call), model)
+        result = self._result(call, self._compose(call), model)
+        if name in ("coalesce", "ifnull") and given and given[-1].hides_nulls:
+            are_present = [f"({value.sql}) IS NOT NULL" for value in given[:-1]]
+            return of_choice(result, given, partial(_case, are_present))
+        return result
 
     def contains(self, items: Value, member: Value) -> Value:
         if items.kind is Kind.NULL:
@@ -129,19 +135,10 @@ class Calls:
     def choose(self, conditions: Sequence[str], values: Sequence[Value]) -> Value:
         """CASE. There is one more value than there are conditions."""
 
-        def case(tests: Sequence[str], sql: Sequence[str]) -> str:
-            branches = " ".join(f"WHEN {t} THEN {s}" for t, s in zip(tests, sql, strict=False))
-            return f"CASE {branches} ELSE {sql[-1]} END"
-
-        values, model = unify(values)
-        anything = ["random() > 0"] * len(conditions)
-        chosen = compose(
-            self._session,
-            lambda sql: case(conditions, sql),
-            values,
-            lambda sql: case(anything, sql),
-        )
-        return _like(chosen, model)
+        unified, model = unify(values)
+        case, anything = partial(_case, conditions), ["random() > 0"] * len(conditions)
+        chosen = _like(compose(self._session, case, unified, partial(_case, anything)), model)
+        return of_choice(chosen, values, case) if any(v.hides_nulls for v in values) else chosen
 
     def _special(self, call: Call) -> Value | None:
         name, arguments = call.name, call.arguments
@@ -255,6 +252,11 @@ class Calls:
         if call.name in _PICKERS - _COLLECTORS - _ORDERERS and arguments:
             result = replace(result, hides_nulls=arguments[0].hides_nulls)
         return _like(result, model)
+
+
+def _case(tests: Sequence[str], sql: Sequence[str]) -> str:
+    branches = " ".join(f"WHEN {t} THEN {s}" for t, s in zip(tests, sql, strict=False))
+    return f"CASE {branches} ELSE {sql[-1]} END" if tests else sql[-1]
 
 
 def check_operands(result: Value, operands: Sequence[Value], doing: str) -> None:

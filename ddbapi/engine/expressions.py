@@ -39,7 +39,9 @@ from ddbapi.sql.dialect import Node, quote_name, show
 from ddbapi.sql.functions import (
     CALL_WRAPPERS,
     OWN_NUMBER,
+    VOLATILE,
     call_name,
+    calls_any,
     counts_from_zero,
     subscript_of,
 )
@@ -89,6 +91,11 @@ def literal_value(node: Node) -> Any:
     return None if isinstance(node, exp.Null) else NOT_CONSTANT
 
 
+def _repeatable(node: Node, value: Value) -> Value:
+    """The SQL for its original chooses anew, so after `random()` it might be another value's."""
+    return replace(value, tagged=None) if value.tagged and calls_any(node, VOLATILE) else value
+
+
 class Expressions:
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -130,9 +137,9 @@ class Expressions:
                     return result
         if isinstance(node, (exp.Anonymous, *CALL_WRAPPERS)):
             with self.exactness(self.exact and call_name(node) in PASS_VALUES_ON):
-                return self.syntax.call(node)
+                return _repeatable(node, self.syntax.call(node))
         with self.exactness(self.exact and isinstance(node, exp.Case | exp.Array | exp.Cast)):
-            return self._other(node)
+            return _repeatable(node, self._other(node))
 
     @contextlib.contextmanager
     def exactness(self, exact: bool) -> Iterator[None]:

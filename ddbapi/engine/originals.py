@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ddbapi.engine.conversions import as_text, element_of
@@ -46,11 +46,19 @@ def of_branches(sides: Sequence[Value], model: Value, *, merges: bool) -> list[s
     found = []
     for side in sides:
         whole = _whole(side) if is_mixed or (differ and side.is_stored) else None
-        is_lost = side.abridged or side.hides_sets or (is_mixed and whole is None)
-        if is_lost and not side.tagged and side.kind is not Kind.NULL:
+        is_lost = side.abridged or side.hides_sets or side.hides_nulls or (is_mixed and not whole)
+        if is_lost and not side.tagged and (side.hides_nulls or side.kind is not Kind.NULL):
             return None
         found.append(f"coalesce({side.tagged or 'NULL'}, {whole or 'CAST(NULL AS VARCHAR)'})")
     return found
+
+
+def of_choice(
+    chosen: Value, sides: Sequence[Value], choose: Callable[[Sequence[str]], str]
+) -> Value:
+    """One of several values, which stays DynamoDB's NULL if it was that."""
+    tagged = of_branches(sides, chosen, merges=False)
+    return replace(chosen, hides_nulls=True, tagged=choose(tagged) if tagged else None)
 
 
 def _whole(value: Value) -> str | None:
