@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from functools import cached_property
 from typing import TypeVar
 
@@ -52,9 +52,13 @@ class Page:
         self.size = size
 
     @staticmethod
+    def of(items: Sequence[bytes | msgspec.Raw]) -> Page:
+        return Page(_array(items), len(items))
+
+    @staticmethod
     def joined(pages: Sequence[Page]) -> Page:
         items = filter(None, (memoryview(page.json)[1:-1] for page in pages))
-        return Page(b"[%b]" % b",".join(items), sum(page.size for page in pages))
+        return Page(_array(items), sum(page.size for page in pages))
 
     def items(self) -> list[Item]:
         return self._counted(_decode_items(self.json))
@@ -74,7 +78,7 @@ class Page:
         """Every attribute, at a cost that grows with the values rather than with the gaps."""
         items = self._raw_items
         raw_values = itertools.chain.from_iterable(map(dict.values, items))
-        values = _parse(b"[%b]" % b",".join(raw_values), value_type, "ignore")
+        values = _parse(_array(raw_values), value_type, "ignore")
         names = pa.array(list(itertools.chain(*items)), pa.string()).dictionary_encode()
         rows = np.repeat(np.arange(self.size), list(map(len, items)))
         positions = np.full((len(names.dictionary), self.size), -1, np.int32)
@@ -116,6 +120,10 @@ def _as_array(values: list[msgspec.Raw]) -> pa.StringArray:
     # JSON cannot hold a raw NUL, so one joined buffer splits back into the same values.
     joined = pa.array([b"\0".join(values)], pa.binary())
     return pc.split_pattern(joined, b"\0").values.view(pa.string())
+
+
+def _array(members: Iterable[bytes | memoryview | msgspec.Raw]) -> bytes:
+    return b"[%b]" % b",".join(members)
 
 
 def _parse(array: bytes | msgspec.Raw, element: pa.DataType, unexpected: str) -> pa.StructArray:

@@ -48,8 +48,7 @@ class KeyBatch:
         else:
             request["RequestItems"] = {self.table: {**self.params, "Keys": self.keys[:count]}}
             reply = gateway.call("BatchGetItem", self.table, request)
-        found = reply.found()
-        page = Page(b"[%b]" % b",".join(found), len(found))
+        page = Page.of(reply.found())
         left = [key for batch in reply.unprocessed_keys.values() for key in batch["Keys"]]
         if left:
             gateway.requests.pause()

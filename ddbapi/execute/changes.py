@@ -35,7 +35,7 @@ def changed_items(run: Run, plan: Plan, table: TablePlan, access: Access) -> Ite
         reader.skip_to(since)
     for pages in new_pages(run, reader):
         for records in filter(None, pages.values()):
-            yield Page(b"[%b]" % b",".join(map(_item, records)), len(records))
+            yield Page.of(list(map(_item, records)))
 
 
 def explain_changes(run: Run, plan: Plan, table: TablePlan) -> str:

@@ -23,7 +23,7 @@ _PAGE_ITEMS = 2000
 def pages_of(items: Iterable[bytes]) -> Iterator[Page]:
     remaining = iter(items)
     while some := list(itertools.islice(remaining, _PAGE_ITEMS)):
-        yield Page(b"[%b]" % b",".join(some), len(some))
+        yield Page.of(some)
 
 
 def without_pending(page: Page, table: Table, overlays: Sequence[Pending]) -> Page:

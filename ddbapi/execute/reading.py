@@ -85,18 +85,14 @@ def read_until(run: Run, job: Job, spool: Spool, stop: Stop, is_enough: Callable
     """Read in rounds that start small and grow, until there are enough rows."""
     waiting = deque(_tasks(job))
     width, page_size = 1, max(stop.rows, _FIRST_FILTERED_PAGE)
-    next_check = stop.rows
     while waiting:
         if stop.by_items:
             page_size = stop.rows - spool.size
         crew = _Crew(run, page_size if page_size <= _LARGEST_LIMITED_PAGE else None, pause=True)
         crew.finish([waiting.popleft() for _ in range(min(width, len(waiting)))])
         waiting.extendleft(sorted(crew.paused, key=lambda task: task.order, reverse=True))
-        if waiting and spool.size >= next_check:
-            if stop.by_items or is_enough():
-                return
-            # Each check goes over all that was read, so they must grow further apart.
-            next_check = spool.size + spool.size // 4 + 1
+        if waiting and (spool.size >= stop.rows if stop.by_items else is_enough()):
+            return
         width, page_size = min(2 * width, MOST_THREADS), 4 * page_size
 
 

@@ -165,8 +165,7 @@ class Tables:
             if job.is_abandoned:
                 self._read({use: access_for(self._run, self._plan, plan, may_fetch=False)})
             elif use not in whole and access.stop:
-                has_rows = functools.partial(self._has_rows, plan, access.stop.rows)
-                read_until(self._run, job, spool, access.stop, has_rows)
+                read_until(self._run, job, spool, access.stop, self._has_enough(plan, access))
             elif access.read.segments and not access.read.index:
                 key = plan.table.name, plan.table.identity
                 self._run.gateway.account.item_counts.put(key, sum(job.scanned))

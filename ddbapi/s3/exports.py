@@ -62,9 +62,9 @@ def _batches(
     for start in range(0, len(lines), _PAGE_ITEMS):
         part = lines[start : start + _PAGE_ITEMS]
         try:
-            json = b"[%b]" % b",".join(map(item_of, part))
-            json.decode()  # pyarrow would take bytes that are not UTF-8
-            batch = decoder.decode(Page(json, len(part)))
+            page = Page.of(list(map(item_of, part)))
+            str(page.json, "utf-8")  # pyarrow would take bytes that are not UTF-8
+            batch = decoder.decode(page)
         except MalformedItem as error:
             offset = block.offset + _located(block)[start + error.row].start()
             raise text.error(offset, str(error).rstrip(".")) from error

@@ -168,7 +168,7 @@ class Target:
         strict = MappedTable(
             name=self.declared.name, columns=self.declared.columns, properties=properties
         )
-        page = Page(b"[%b]" % b",".join(change.item or b"" for change in written), len(written))
+        page = Page.of([change.item or b"" for change in written])
         try:
             DeclaredDecoder(strict, columns, list(self.table.keys.by_name), lambda _: None).decode(
                 page
