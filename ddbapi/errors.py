@@ -24,6 +24,10 @@ class Error(Exception):
         self.place = text, offset
         return self
 
+    def also_say(self, more: str) -> None:
+        message = str(self)
+        self.args = (f"{message}{'' if message.endswith(('.', '?')) else '.'} {more}",)
+
 
 class InterfaceError(Error):
     """The driver was misused: a bad option, or a closed connection or cursor."""

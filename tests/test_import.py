@@ -279,3 +279,9 @@ def test_a_replaced_source_is_described_again(con, dynamodb, make_table, numbers
     make_table([{"n": 2, "id": "a"}], key="n", name=source)
     overwrite(con, query)
     assert sorted(stored(dynamodb, numbers)) == ["1", "2"]
+
+
+def test_what_was_written_is_a_sentence_of_its_own(con, make_table):
+    declare(con, make_table(), "id string, n int")
+    with pytest.raises(ddbapi.DataError, match=r"the type int\. 0 rows had been written"):
+        con.execute("INSERT OVERWRITE TABLE t VALUES ('a', 'x')")

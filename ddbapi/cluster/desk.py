@@ -21,6 +21,7 @@ from ddbapi.options import Options
 REPORT_SECONDS = 0.1
 _MOST_REPORTS_A_SECOND = 500
 _MOST_WAITING = 1024
+_DASKS_SATURATION = 1.1  # tasks on a worker for each of its threads, rounded up
 
 
 class Brief(NamedTuple):
@@ -91,7 +92,7 @@ async def ask(scheduler: Any, method: str, statement: str, *arguments: Any) -> A
 
 def install(scheduler: Any) -> None:
     if "ddbapi" not in scheduler.handlers:
-        desk = Desk()
+        desk = Desk(scheduler)
         scheduler.add_plugin(desk, name="ddbapi")
         scheduler.handlers["ddbapi"] = desk.answer
 
@@ -99,7 +100,9 @@ def install(scheduler: Any) -> None:
 class Desk(SchedulerPlugin):  # type: ignore[misc]
     """All of it runs on the scheduler's event loop, except for waiting at a meter."""
 
-    def __init__(self) -> None:
+    def __init__(self, scheduler: Any) -> None:
+        self._scheduler = scheduler
+        self._is_tuned = scheduler.WORKER_SATURATION != _DASKS_SATURATION  # by its owner
         self._statements: dict[str, _Statement] = {}
         self._buckets: dict[tuple[Hashable, float], list[Bucket]] = {}
         self._waiters = ThreadPoolExecutor(_MOST_WAITING, "ddbapi-meter")
@@ -109,6 +112,7 @@ class Desk(SchedulerPlugin):  # type: ignore[misc]
         reply = None
         if method == "open":
             self._statements[name] = _Statement(*arguments)
+            self._set_saturation()
         elif method == "close":
             self._forget(name)
         elif statement := self._statements.get(name):
@@ -126,6 +130,15 @@ class Desk(SchedulerPlugin):  # type: ignore[misc]
     def _forget(self, name: str) -> None:
         if statement := self._statements.pop(name, None):
             statement.is_halted = True
+            self._set_saturation()
+
+    def _set_saturation(self) -> None:
+        """Parts are long, so a spare one could wait on a busy worker while another worker idles."""
+        scheduler, wanted = self._scheduler, 1.0 if self._statements else _DASKS_SATURATION
+        if not self._is_tuned and wanted != scheduler.WORKER_SATURATION:
+            scheduler.WORKER_SATURATION = wanted
+            for worker in scheduler.workers.values():
+                scheduler.check_idle_saturated(worker)
 
     async def _poll(
         self, statement: _Statement, brief: Brief | None, report: Report, units: float, halts: bool

@@ -35,7 +35,6 @@ _GLANCE_SECONDS = 0.05
 _WINDING_UP_SECONDS = 3
 _RETRIES = 2  # of a task that lost touch with the scheduler
 _LEAST_AHEAD = 8
-_FEW_ROUNDS = 8
 _SENT_OPTIONS = ("memory_limit", "defaults_are_ceilings", "read_only")
 _ClosedClient: type[Exception] = getattr(distributed.client, "ClosedClientError", OSError)
 _log = logging.getLogger("ddbapi")
@@ -62,8 +61,7 @@ class Dispatcher:
             install = guarded("scheduler", desk.__name__, desk.install.__name__)
             self._wait(client.run_on_scheduler(install, asynchronous=True))
             self._wait(self._ask("open", client.id, brief, run.stats.read_units))
-            self._workers: dict[str, int] = self._wait(client.nthreads(asynchronous=True))
-        self.threads = sum(self._workers.values())
+        self.threads = self._count_threads()
         self._meters = SharedMeters(self._draw)
         self._requests.meter_for = self._meters.meter_for
         self._follower = threading.Thread(target=self._follow, name="ddbapi-cluster", daemon=True)
@@ -86,13 +84,9 @@ class Dispatcher:
             for value, *earlier in parts
         }
         needed = {future.key: future for _, *earlier in parts for future in earlier}
-        # Dask's queue gives a worker more tasks than threads, so the last can wait a round there
-        # while another worker idles. Tasks that name their workers are spread evenly instead.
-        is_short = not needed and len(parts) <= _FEW_ROUNDS * self.threads
-        where = {"workers": list(self._workers), "allow_other_workers": True} if is_short else {}
         with _translated_errors(), self._lock:
             futures: list[Future] = self._client.get(
-                graph | needed, list(graph), sync=False, retries=_RETRIES, **where
+                graph | needed, list(graph), sync=False, retries=_RETRIES
             )
             self._futures.update(futures)
         return futures
@@ -115,10 +109,12 @@ class Dispatcher:
 
     def each(self, kind: str, work: Callable[..., Any], parts: Sequence[Part]) -> Iterator[Any]:
         """The results in order, with the workers only so far ahead of whoever takes them."""
-        ahead = max(2 * self.threads, _LEAST_AHEAD)
         waiting: deque[Future] = deque()
-        for start in range(0, len(parts), ahead):
+        start = 0
+        while start < len(parts):
+            ahead = max(2 * self._count_threads(), _LEAST_AHEAD)  # workers come and go
             waiting += self.submit(kind, work, parts[start : start + ahead])
+            start += ahead
             while len(waiting) > ahead:
                 yield self.gather([waiting.popleft()])[0]
         while waiting:
@@ -140,6 +136,10 @@ class Dispatcher:
         self.stopped.set()
         if threading.current_thread() is not self._follower:
             self._follower.join(_WINDING_UP_SECONDS)
+
+    def _count_threads(self) -> int:
+        with _translated_errors():
+            return sum(self._wait(self._client.nthreads(asynchronous=True)).values())
 
     def _draw(self, wanted: desk.Draw) -> None:
         with _translated_errors():
@@ -262,6 +262,8 @@ def _translated_errors() -> Iterator[None]:
             "memory, give them more, or fewer threads."
         ) from error
     except (OSError, concurrent.futures.CancelledError, _ClosedClient) as error:
+        if getattr(error, "reason", None) == "scheduler-restart":
+            raise OperationalError("The cluster was restarted during the statement.") from error
         raise OperationalError(f"The cluster's scheduler cannot be reached. {error}") from error
     except Exception as error:
         raise InternalError(f"Unexpected {type(error).__name__} on the cluster: {error}") from error

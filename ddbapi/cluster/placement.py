@@ -58,7 +58,7 @@ class Placement:
             distinct = select.clause("distinct")
             if not distinct or distinct.args.get("on") or _has(select, exp.Window):
                 return None
-        if any(call_name(call) not in MERGEABLE for call in aggregates):
+        if not all(map(_is_mergeable, aggregates)):
             return None
         if _calls(select, VOLATILE | ROW_MAKERS) or not (chain := _chain(select)):
             return None
@@ -76,6 +76,14 @@ def aggregates_in(node: Node) -> Iterator[Node]:
                 outer = outer.parent
             if not isinstance(outer, exp.Window):
                 yield call
+
+
+def _is_mergeable(call: Node) -> bool:
+    """Not `max(n, 2)`, which gives a list, nor an aggregate in some order."""
+    is_ordered = isinstance(call.parent, exp.WithinGroup) or any(
+        isinstance(argument, exp.Order) for argument in call.expressions
+    )
+    return call_name(call) in MERGEABLE and len(call.expressions) <= 1 and not is_ordered
 
 
 def _chain(select: Select) -> Chain | None:

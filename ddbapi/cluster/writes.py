@@ -77,9 +77,9 @@ class RowsOnWorkers:
         try:
             return sum(dispatcher.gather(futures))
         except Error as error:
-            error.args = (
-                f"{error} Each part of the source counts its own rows, and any part may have "
-                f"written some to {target.table.name}.",
+            error.also_say(
+                "Each part of the source counts its own rows, and any part may have written some "
+                f"to {target.table.name}."
             )
             raise
         finally:

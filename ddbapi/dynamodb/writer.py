@@ -62,7 +62,7 @@ def put_rows(
         sender.send_all(_requests(puts, limit))
     except Error as error:
         rows = "1 row" if sender.written == 1 else f"{sender.written:,} rows"
-        error.args = (f"{error} {rows} had been written to {table.name}.",)
+        error.also_say(f"{rows} had been written to {table.name}.")
         raise
     return sender.written
 

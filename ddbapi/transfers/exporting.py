@@ -163,7 +163,7 @@ class _Export:
                         total = cursor.rowcount
                         progress(Progress("writing", rows, None if total < 0 else total))
         except Error as error:
-            error.args = (f"{error} {_UNCHANGED}",)
+            error.also_say(_UNCHANGED)
             raise
         try:
             self._database.transaction.commit()

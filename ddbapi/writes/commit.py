@@ -80,15 +80,8 @@ class Committer:
             if uncertain:
                 told.append(f"Perhaps written: {_runs(uncertain)}.")
             ending = "The error's `written` and `uncertain` list their keys."
-            error.args = (
-                " ".join(
-                    [
-                        str(error),
-                        *filter(None, told),
-                        ending if any(told) else "Nothing was written.",
-                    ]
-                ),
-            )
+            told.append(ending if any(told) else "Nothing was written.")
+            error.also_say(" ".join(filter(None, told)))
         return error
 
     def _put(self, table: Table, pending: Pending, limit: Limit) -> None:

@@ -1,6 +1,5 @@
 """One cluster on loopback for all these tests."""
 
-import logging
 import os
 import signal
 from collections import Counter
@@ -11,7 +10,7 @@ import distributed
 import pytest
 
 import ddbapi
-from tests.cluster.support import wait_until
+from tests.cluster.support import local_cluster, wait_until
 
 
 class Tasks(distributed.SchedulerPlugin):
@@ -37,16 +36,7 @@ def running_cluster(dead_url):
     # Else a worker is closed for good if it is down again 15 seconds after it was first killed.
     dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})
     dask.config.set({"distributed.worker.profile.enabled": False})  # it samples 100 times a second
-    with distributed.LocalCluster(
-        n_workers=2,
-        threads_per_worker=2,
-        processes=True,
-        host="127.0.0.1",
-        scheduler_port=0,
-        dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-        silence_logs=logging.ERROR,
-    ) as running:
+    with local_cluster(2, 2) as running:
         yield running
         for opened in list(distributed.Client._instances):  # for the tests that give an address
             opened.close()

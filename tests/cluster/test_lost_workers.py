@@ -3,6 +3,9 @@
 More requests are held than one worker's two threads send, so the one that dies is amid a part.
 """
 
+import os
+import signal
+import threading
 from collections import Counter
 
 import pytest
@@ -30,6 +33,27 @@ def test_during_an_aggregate(con, proxy, numbers, kill_a_worker, is_declared):
     proxy.intercept(when_held(3, kill_a_worker, after=4), "Scan")
     assert rows(con, sql) == SUMS
     assert restarted_segments(proxy)
+
+
+def test_all_the_workers_are_replaced(con, cluster, proxy, numbers):
+    def kill_all():
+        for nanny in list(cluster.workers.values()):
+            os.kill(nanny.pid, signal.SIGKILL)
+
+    con.execute(f"EXPLAIN SELECT n FROM {numbers}")
+    con.execute("SET timeout=120")
+    proxy.intercept(when_held(1, kill_all), "Scan")
+    assert rows(con, f"SELECT sum(n) FROM {numbers}") == [(11175,)]
+    assert restarted_segments(proxy)
+
+
+def test_a_restart_is_named(con, client, proxy, numbers):
+    con.execute(f"EXPLAIN SELECT n FROM {numbers}")
+    restarting = threading.Thread(target=client.restart)
+    proxy.intercept(when_held(1, lambda: restarting.start() or restarting.join()), "Scan")
+    with pytest.raises(ddbapi.OperationalError, match="cluster was restarted"):
+        rows(con, f"SELECT sum(n) FROM {numbers}")
+    restarting.join()
 
 
 def test_during_an_export(con, s3, s3_proxy, bucket, numbers, kill_a_worker):

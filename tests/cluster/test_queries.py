@@ -220,8 +220,10 @@ def test_explain_shows_what_runs_where(con, proxy, sales, tasks):
         "On the workers: scan s, filter, partial aggregates",
         "Locally: merge the partial aggregates, GROUP BY, ORDER BY",
     ]
-    shown = plan(con, f"SELECT median(qty) FROM {sales} s WHERE flag").splitlines()
-    assert shown[-2:] == ["On the workers: scan s, filter, send the rows", "Locally: aggregates"]
+    for aggregate in ("median(qty)", "max(qty, 2)", "sum(qty ORDER BY id)"):
+        *_, there, here = plan(con, f"SELECT {aggregate} FROM {sales} s WHERE flag").splitlines()
+        assert there == "On the workers: scan s, filter, send the rows"
+        assert here == "Locally: aggregates"
     shown = plan(con, f"SELECT b.qty FROM {sales} a JOIN {sales} b ON b.id = a.shop WHERE a.flag")
     assert "On the workers: scan a" in shown and "unless it is looked up: scan b" in shown
     assert "workers" not in plan(con, f"SELECT * FROM {sales} WHERE id = 'a'")

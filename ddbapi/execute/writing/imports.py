@@ -119,7 +119,7 @@ class Import:
                 try:
                     Committer(run.gateway).write(old)
                 except Error as error:
-                    error.args = (f"{error} The new rows are written, and some old ones remain.",)
+                    error.also_say("The new rows are written, and some old ones remain.")
                     raise
             finally:
                 run.state.note_written(table.name)

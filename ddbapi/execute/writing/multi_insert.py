@@ -33,7 +33,7 @@ def insert_all(run: Run, command: commands.MultiInsert) -> int:
             written += load.run()
         except DatabaseError as error:
             if done:
-                error.args = (f"{error} {done} of the {len(loads)} INSERTs had already finished.",)
+                error.also_say(f"{done} of the {len(loads)} INSERTs had already finished.")
             raise
     return written
 
