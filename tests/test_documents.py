@@ -175,3 +175,9 @@ def test_a_path_into_the_key_of_a_group(con, make_table, query):
     documents = [{"n": 1, "part": {"n": 1}}, {"part": {"n": 1}, "n": 1}, {"n": 2, "part": {"n": 2}}]
     table = make_table([{"id": str(n), "doc": doc} for n, doc in enumerate(documents)])
     assert con.execute(query.format(t=table)).fetchall() == [(1, 2), (2, 1)]
+
+
+def test_a_random_key_leaves_a_mixed_member_its_type(con, make_table):
+    table = make_table([{"id": "a", "m": {"k": {"x": 1}}}, {"id": "b", "m": {"k": "text"}}])
+    key = "CASE WHEN random() < 2 THEN 'k' END"
+    assert rows(con, f"SELECT m[{key}].x FROM {table} ORDER BY id") == [(1,), (None,)]

@@ -92,8 +92,8 @@ def literal_value(node: Node) -> Any:
 
 
 def _repeatable(node: Node, value: Value) -> Value:
-    """The SQL for its original chooses anew, so after `random()` it might be another value's."""
-    return replace(value, tagged=None) if value.tagged and calls_any(node, VOLATILE) else value
+    """A choice's original chooses anew, so after `random()` it might be another value's."""
+    return replace(value, tagged=None) if value.hides_nulls and calls_any(node, VOLATILE) else value
 
 
 class Expressions:
