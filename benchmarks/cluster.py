@@ -3,7 +3,6 @@
 usage: python -m benchmarks.cluster [bytes] [scaling] [limit] [rates]
 """
 
-import logging
 import socket
 import sys
 import threading
@@ -21,6 +20,7 @@ import pyarrow.parquet as pq
 import ddbapi
 from benchmarks import environment
 from benchmarks.datasets import NARROW, WIDE, Dataset
+from benchmarks.loopback_cluster import local_cluster
 from benchmarks.replay import bucket
 from benchmarks.replay.process import Replay
 from benchmarks.replay.repeating import MARK, RepeatingServer
@@ -71,15 +71,7 @@ class _Relay:
 def _connected(
     workers: int, threads: int = _THREADS
 ) -> Iterator[tuple[ddbapi.Connection, Any, _Relay]]:
-    with distributed.LocalCluster(
-        n_workers=workers,
-        threads_per_worker=threads,
-        processes=True,
-        host="127.0.0.1",
-        scheduler_port=0,
-        dashboard_address=None,
-        silence_logs=logging.ERROR,
-    ) as cluster:
+    with local_cluster(workers, threads) as cluster:
         relay = _Relay(cluster.scheduler_address)
         unlimited = {"throughput_read": 10**9, "catalog": ":memory:"}
         with (

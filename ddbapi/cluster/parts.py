@@ -22,14 +22,13 @@ _REQUEST_BYTES = 100_000  # what could have been read in the time that opening a
 
 def least_segments(read: Read) -> int:
     """Small enough for a worker to hold, and to read again without much loss."""
-    by_size = (read.index or read.table).size_bytes // _PART_BYTES
-    return max(read.segments, min(by_size, _MOST_SEGMENTS))
+    return max(read.segments, min(read.size_bytes // _PART_BYTES, _MOST_SEGMENTS))
 
 
 def scan_parts(read: Read, threads: int) -> list[Part]:
     """The same number for each thread, if the table has the pages for that."""
     threads = max(threads, 1)
-    pages = min((read.index or read.table).size_bytes // _PAGE_BYTES, _MOST_SEGMENTS)
+    pages = min(read.size_bytes // _PAGE_BYTES, _MOST_SEGMENTS)
     # More parts end closer together, but each costs a request. The root balances the two.
     rounds = math.ceil(max(math.sqrt(pages / threads) / 2, read.segments / threads))
     segments = max(read.segments, min(rounds * threads, pages))

@@ -134,7 +134,6 @@ class Calls:
 
     def choose(self, conditions: Sequence[str], values: Sequence[Value]) -> Value:
         """CASE. There is one more value than there are conditions."""
-
         unified, model = unify(values)
         case, anything = partial(_case, conditions), ["random() > 0"] * len(conditions)
         chosen = _like(compose(self._session, case, unified, partial(_case, anything)), model)

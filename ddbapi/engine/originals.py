@@ -46,8 +46,9 @@ def of_branches(sides: Sequence[Value], model: Value, *, merges: bool) -> list[s
     found = []
     for side in sides:
         whole = _whole(side) if is_mixed or (differ and side.is_stored) else None
-        is_lost = side.abridged or side.hides_sets or side.hides_nulls or (is_mixed and not whole)
-        if is_lost and not side.tagged and (side.hides_nulls or side.kind is not Kind.NULL):
+        shows_less = side.abridged or side.hides_sets or (is_mixed and whole is None)
+        needs_original = side.hides_nulls or (shows_less and side.kind is not Kind.NULL)
+        if needs_original and not side.tagged:
             return None
         found.append(f"coalesce({side.tagged or 'NULL'}, {whole or 'CAST(NULL AS VARCHAR)'})")
     return found

@@ -40,5 +40,10 @@ class Read:
         return (self.index or self.table).keys
 
     @property
+    def size_bytes(self) -> int:
+        """Of the whole table or index, as DynamoDB last reported it."""
+        return (self.index or self.table).size_bytes
+
+    @property
     def is_empty(self) -> bool:
         return not (self.segments or self.keys or self.ranges)

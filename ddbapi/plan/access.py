@@ -288,7 +288,7 @@ def segment_count(plan: TablePlan, access: Access, counted_items: int | None) ->
     """About a page for each segment. `counted_items` is from a recent scan, if there was one."""
     if access.stop and access.stop.by_items and access.stop.rows <= _ROWS_WORTH_ONE_SEGMENT:
         return 1
-    size, least = (access.read.index or plan.table).size_bytes, 1
+    size, least = access.read.size_bytes, 1
     if counted_items is not None:
         measured = counted_items * plan.sample.item_bytes
         size = size if measured / 4 <= size <= measured else measured

@@ -10,7 +10,8 @@ import distributed
 import pytest
 
 import ddbapi
-from tests.cluster.support import local_cluster, wait_until
+from benchmarks.loopback_cluster import local_cluster
+from tests.cluster.support import wait_until
 
 
 class Tasks(distributed.SchedulerPlugin):

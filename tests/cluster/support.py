@@ -1,24 +1,8 @@
 import itertools
-import logging
 import threading
 import time
 
-import distributed
-
 from tests.support.s3 import contents
-
-
-def local_cluster(workers, threads):
-    return distributed.LocalCluster(
-        n_workers=workers,
-        threads_per_worker=threads,
-        processes=True,
-        host="127.0.0.1",
-        scheduler_port=0,
-        dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-        silence_logs=logging.ERROR,
-    )
 
 
 def wait_until(is_so):

@@ -7,7 +7,8 @@ import dask
 import distributed
 import pytest
 
-from tests.cluster.support import declare_files, lines_in, local_cluster, wait_until, when_held
+from benchmarks.loopback_cluster import local_cluster
+from tests.cluster.support import declare_files, lines_in, wait_until, when_held
 from tests.support.declared import declare
 from tests.support.queries import edit_description, rows
 from tests.support.s3 import contents, put

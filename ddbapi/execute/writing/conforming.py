@@ -62,7 +62,7 @@ def conform_column(array: pa.Array, column: Column, rounds: bool) -> pa.Array:
         return pa.nulls(len(array), column.type)
     if array.type == DOCUMENT and pa.types.is_nested(column.type):
         values = array.flatten()[0].fill_null('{"NULL":true}').to_pylist()
-        page = Page(("[" + ",".join(f'{{"v":{v}}}' for v in values) + "]").encode(), len(values))
+        page = Page.of([f'{{"v":{value}}}'.encode() for value in values])
         target = Column("v", column.type)
         # A second column keeps a lone map from being taken for the whole item.
         table = MappedTable(name=Name(column.name), columns=(target, Column("k", pa.string())))
